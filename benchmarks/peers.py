@@ -1,0 +1,114 @@
+"""Other libraries' solvers, called as their own users would, and the table that compares them with ours.
+
+    python -m benchmarks.peers                      # the table in docs/benchmarks.md
+    python -m benchmarks.peers 50000x30:rare:F      # any other problem
+"""
+
+import sys
+import time
+import warnings
+
+import numpy as np
+
+from . import problems
+
+
+def scikit_learn(solver):
+    def solve(X, y, tol):
+        from sklearn.linear_model import LogisticRegression
+
+        model = LogisticRegression(C=np.inf, solver=solver, tol=tol, max_iter=200).fit(X, y)
+        return np.r_[model.intercept_, model.coef_[0]]
+
+    return solve
+
+
+def statsmodels(X, y, tol):
+    from statsmodels.discrete.discrete_model import Logit
+
+    return Logit(y, np.c_[np.ones(len(y)), X], check_rank=False).fit(disp=0, tol=tol, skip_hessian=True).params
+
+
+def glum(X, y, tol):
+    from glum import GeneralizedLinearRegressor
+
+    model = GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=tol).fit(X, y)
+    return np.r_[model.intercept_, model.coef_]
+
+
+PEERS = {
+    "newton-cholesky": scikit_learn("newton-cholesky"),
+    "lbfgs": scikit_learn("lbfgs"),
+    "statsmodels": statsmodels,
+    "glum": glum,
+}
+
+TABLE = [
+    "150x4", "400x8:correlated", "400x8:unscaled:F",
+    "10000x20", "10000x20:correlated:F", "10000x20:unscaled", "10000x20:sorted:F", "10000x20:rare", "10000x20:dummies:F",
+    "10000x300", "10000x300:correlated:F", "30000x300:dummies",
+    "100000x50", "100000x50:correlated:F", "100000x50:unscaled", "100000x50:sorted:F", "100000x50:rare", "100000x50:dummies:F",
+    "100000x300", "1000000x20", "1000000x20:plain:F", "1000000x20:rare",
+]  # fmt: skip
+
+
+def loosest_tolerance(solve, X, y, truth):
+    """The loosest power of ten at which `solve` is within 1e-6, or None."""
+    previous = None
+    for tol in 10.0 ** np.arange(-1, -15, -1):
+        with warnings.catch_warnings(action="ignore"):
+            miss = problems.error(solve(X, y, tol), truth)
+        if miss <= 1e-6:
+            return tol
+        if miss == previous and tol < 1e-8:
+            break
+        previous = miss
+    return None
+
+
+def seconds(call):
+    """The median of several calls, once other libraries' threads have gone to sleep."""
+    time.sleep(0.2)
+    times = []
+    while len(times) < 3 or (sum(times) < 0.3 and len(times) < 100):
+        began = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - began)
+    return float(np.median(times))
+
+
+def race(X, y):
+    from threadpoolctl import threadpool_limits
+
+    import lrcheck
+
+    truth = problems.true_weights(X, y)
+    problems.require(problems.error(lrcheck.fit(X, y).weights, truth) <= 1e-6, "lrcheck.fit is off by over 1e-6")
+    times = {"lrcheck": seconds(lambda: lrcheck.fit(X, y))}
+    for name, solve in PEERS.items():
+        times[name] = np.inf
+        if (tol := loosest_tolerance(solve, X, y, truth)) is not None:
+            for threads in (1, None):
+                with threadpool_limits(threads), warnings.catch_warnings(action="ignore"):
+                    times[name] = min(times[name], seconds(lambda: solve(X, y, tol)))  # noqa: B023
+    return times
+
+
+def main(specs):
+    print("| Rows x columns | Kind | Order | lrcheck |", " | ".join(PEERS), "| Ratio |")
+    print("|---|---|---|" + "--:|" * (len(PEERS) + 2))
+    large = []
+    for spec in specs:
+        shape, kind, order = [*(parts := spec.split(":")), *["plain", "C"][len(parts) - 1 :]]
+        rows, columns = map(int, shape.split("x"))
+        times = race(*problems.make(rows, columns, kind, order))
+        ratio = min(times[name] for name in PEERS) / times["lrcheck"]
+        large += [ratio] * (rows >= 100_000)
+        cells = " | ".join(f"{t * 1e3:,.{2 if t < 0.01 else 0}f}" if t < np.inf else "-" for t in times.values())
+        print(f"| {rows:,} x {columns} | {kind} | {order} | {cells} | {ratio:.1f} |", flush=True)
+    if large:
+        print(f"\nGeometric mean of the ratios from 100,000 rows: {np.exp(np.log(large).mean()):.1f}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or TABLE)

@@ -1,0 +1,50 @@
+"""Check a logistic regression, name its bug, and explain its gradient descent."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that the shell starts without any scientific library.
+_HOMES = {
+    "checks.checking": ("check", "replay"),
+    "checks.report": ("Finding", "Report"),
+    "diagnosis.diagnosing": ("diagnose", "sweep"),
+    "diagnosis.report": ("Diagnosis", "Sweep"),
+    "diagnosis.verdicts": ("StopVerdict", "Verdict"),
+    "estimator": ("LogisticRegression",),
+    "results": ("InputError",),
+    "solvers.comparison": ("Comparison", "compare"),
+    "solvers.fitting": ("ConvergenceWarning", "Fit", "fit"),
+    "solvers.run": ("Status",),
+    "tables.dataset": ("Dataset", "read_table"),
+}
+_MODULES = ("datasets", "strategies", "testing")
+__all__ = [name for names in _HOMES.values() for name in names]  # noqa: PLE0605
+
+if TYPE_CHECKING:
+    from lrcheck import datasets, strategies, testing
+    from lrcheck.checks.checking import check, replay
+    from lrcheck.checks.report import Finding, Report
+    from lrcheck.diagnosis.diagnosing import diagnose, sweep
+    from lrcheck.diagnosis.report import Diagnosis, Sweep
+    from lrcheck.diagnosis.verdicts import StopVerdict, Verdict
+    from lrcheck.estimator import LogisticRegression
+    from lrcheck.results import InputError
+    from lrcheck.solvers.comparison import Comparison, compare
+    from lrcheck.solvers.fitting import ConvergenceWarning, Fit, fit
+    from lrcheck.solvers.run import Status
+    from lrcheck.tables.dataset import Dataset, read_table
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in _MODULES:
+            return import_module(f"lrcheck.{name}")
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"lrcheck.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'lrcheck' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted([*__all__, *_MODULES, "__version__"])

@@ -1,0 +1,211 @@
+"""Validated, frozen data and penalty."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from lrcheck.objective import Array, Objective
+from lrcheck.results import InputError, listing
+
+MAX_COLUMNS = 100_000
+MAX_CELLS = 500_000_000  # 4 GB as float64
+MAX_VALUE = 1e100  # squares of sums must not overflow
+REDUCTIONS = ("sum", "mean")
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    objective: Objective
+    intercept: bool
+    l2: float
+    penalize_intercept: bool
+    reduction: str
+    features: tuple[str, ...]
+    classes: Array  # the negative label, then the positive one
+    named: bool  # whether the features carry the caller's own names
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"l2": self.l2, "penalize_intercept": self.penalize_intercept, "reduction": self.reduction}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """One name for each weight."""
+        return ("intercept", *self.features) if self.intercept else self.features
+
+    @property
+    def divisor(self) -> float:
+        """What the summed objective is divided by."""
+        return self.objective.total_weight if self.reduction == "mean" else 1.0
+
+    def start(self, start: Any) -> Array:
+        size = self.objective.size
+        if start is None:
+            return np.zeros(size)
+        w = _numbers(start, "start").flatten()
+        if len(w) != size:
+            layout = ", the intercept first" if self.intercept else ""
+            raise InputError(f"start has {len(w)} values; give {size}{layout}.")
+        _require_finite(w, "start")
+        return w
+
+
+def make_problem(
+    X: Any,
+    y: Any,
+    intercept: bool = True,
+    l2: float = 0.0,
+    penalize_intercept: bool = False,
+    sample_weight: Any = None,
+    reduction: str = "sum",
+) -> Problem:
+    require_choice("reduction", reduction, REDUCTIONS)
+    l2, intercept = require_number("l2", l2, zero=True), bool(intercept)
+    matrix, features = as_matrix(X)
+    if not features and not intercept:
+        raise InputError("X has no columns and there is no intercept, so there is nothing to fit.")
+    sign, classes = _signs(y, len(matrix))
+    ridge = None
+    if l2:
+        ridge = np.full(len(features) + intercept, l2)
+        ridge[: int(intercept and not penalize_intercept)] = 0.0
+    objective = Objective(matrix, sign, _weights(sample_weight, len(matrix)), intercept, ridge)
+    return Problem(objective, intercept, l2, bool(penalize_intercept), reduction, features, classes, hasattr(X, 'columns'))
+
+
+def as_matrix(X: Any) -> tuple[Array, tuple[str, ...]]:
+    """X as read-only float64, copied only if it is not that already, and its column names."""
+    shape = getattr(X, "shape", ())
+    if len(shape) == 2:
+        require_size(*shape, allocates=not (isinstance(X, np.ndarray) and X.dtype == np.float64))
+    matrix = _numbers(X.toarray() if hasattr(X, "toarray") else X, "X").view()
+    if matrix.ndim and not len(matrix):
+        raise InputError("X has no rows.")
+    if matrix.ndim != 2:
+        hint = " For a single feature, pass X.reshape(-1, 1)." if matrix.ndim == 1 else ""
+        raise InputError(f"X must be 2-D, rows by columns, but has shape {matrix.shape}.{hint}")
+    matrix.flags.writeable = False
+    if hasattr(X, "columns"):
+        features = tuple(map(str, X.columns))
+        if repeated := [name for name, count in Counter(features).items() if count > 1]:
+            raise InputError(f"X has several columns named {repeated[0]!r}; rename them.")
+    else:
+        features = tuple([f"x{j + 1}" for j in range(matrix.shape[1])])
+    _require_finite(matrix, "X", features)
+    return matrix, features
+
+
+def require_size(rows: int, columns: int, allocates: bool = True) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"The data have {columns:,} columns; the limit is {MAX_COLUMNS:,}. Choose fewer.")
+    if allocates and rows * columns > MAX_CELLS:
+        raise InputError(
+            f"A dense {rows:,} x {columns:,} table needs {rows * columns * 8 / 1e9:,.1f} GB; the limit is "
+            f"{MAX_CELLS:,} cells. Use fewer rows or columns."
+        )
+
+
+def require_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"Unknown {name} {value!r}; choose one of {', '.join(choices)}.")
+
+
+def require_number(name: str, value: Any, zero: bool = False) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf or (value == 0 and not zero):
+        wanted = "zero or positive" if zero else "positive"
+        raise InputError(f"{name} must be a finite number that is {wanted}, not {value!r}.")
+    return float(value)
+
+
+def require_count(name: str, value: Any, least: int = 1) -> int:
+    if not (isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+    return int(value)
+
+
+def _numbers(values: Any, name: str) -> Array:
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "cmM":
+            raise TypeError(f"it holds {array.dtype} values")
+        if np.ma.is_masked(values):
+            raise TypeError("it has masked cells")
+        return array.astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        for column in getattr(values, "columns", ()):
+            _numbers(np.asarray(values[column]), f"Column {column!r} of {name}")
+        hint = " lrcheck.read_table codes text and drops missing rows." if name.endswith("X") else ""
+        raise InputError(f"{name} must hold only real numbers, in rows of equal length: {error}.{hint}") from None
+
+
+def _require_finite(values: Array, name: str, columns: tuple[str, ...] = ()) -> None:
+    # One product clears nearly every input; only a suspect one is searched, a block at a time.
+    with np.errstate(all="ignore"):
+        if values.flags.forc and (cells := values.ravel("K")) @ cells < MAX_VALUE**2:
+            return
+    for first in range(0, len(values), 4096):
+        if (fine := np.abs(values[first : first + 4096]) <= MAX_VALUE).all():
+            continue
+        row, *column = np.argwhere(~fine)[0]
+        value = values[(first + row, *column)]
+        where = f"row {first + row}" + (f", column {columns[column[0]]!r}" if columns else "")
+        what = "NaN" if np.isnan(value) else "infinite" if np.isinf(value) else f"past {MAX_VALUE:g} in size"
+        raise InputError(f"{name} is {what} at {where} (rows count from 0). Remove or replace it.")
+
+
+def _vector(values: Array, name: str, rows: int) -> Array:
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.shape != (rows,):
+        raise InputError(f"X has {rows} rows but {name} has shape {values.shape}; give one value a row.")
+    return values
+
+
+def _signs(y: Any, rows: int) -> tuple[Array, Array]:
+    labels = _vector(np.asarray(y), "y", rows)
+    if labels.dtype.kind in "biuf":
+        low, high = labels.min(), labels.max()
+        if not (math.isfinite(low) and math.isfinite(high)):
+            _require_finite(labels.astype(float), "y")
+        positive = labels == high
+        two = low == high or np.count_nonzero(positive) + np.count_nonzero(labels == low) == rows
+        classes = np.array([low, high]) if two and low != high else np.unique(labels)
+    else:
+        for row, label in enumerate(np.asarray(y, dtype=object).ravel()):
+            if not isinstance(label, str) and str(label) in ("None", "nan", "<NA>", "NaT"):
+                raise InputError(f"y is missing ({label}) at row {row} (rows count from 0). Remove that row.")
+        try:
+            classes = np.unique(labels)
+        except TypeError:
+            raise InputError("y mixes text and numbers; use one kind of label.") from None
+        positive = labels == classes[-1]
+    if len(classes) > 2:
+        raise InputError(
+            f"y has {len(classes):,} different labels ({listing(classes, 5)}), but logistic regression needs "
+            "two. To set one against the rest, pass y == label."
+        )
+    if len(classes) == 1 and classes[0] in (0, -1):
+        positive = ~positive
+    sign = positive.astype(np.int8)
+    sign += sign - 1
+    return sign, classes[[0, -1]]
+
+
+def _weights(sample_weight: Any, rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weight = _vector(_numbers(sample_weight, "sample_weight"), "sample_weight", rows).copy()
+    _require_finite(weight, "sample_weight")
+    if weight.min() < 0:
+        row = int(weight.argmin())
+        raise InputError(f"sample_weight is negative ({weight[row]:g}) at row {row}; weights must be 0 or more.")
+    if not weight.any():
+        raise InputError("sample_weight is zero on every row; at least one weight must be positive.")
+    return weight

@@ -1,0 +1,1 @@
+"""Solvers, and the test of whether they arrived."""

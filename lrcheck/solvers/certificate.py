@@ -1,0 +1,57 @@
+"""A proof that the optimum exists, is unique and is near.
+
+With c the rows' curvatures at w, let A = diag(c) Z over any subset of the rows, and g the gradient.
+If some direction b had Z b >= 0, then |A b|_2 <= |A b|_1 <= -g.b. So q = sqrt(g' (A'A)^-1 g) < 1 rules
+out both separation and dependent columns, and then q * sqrt(max c) bounds the distance from the
+optimum in standard errors. A small gradient alone proves nothing.
+"""
+
+import numpy as np
+
+from lrcheck.objective import Array, Objective
+from lrcheck.solvers import steering
+
+NEAR = 1e-3  # standard errors
+ROUNDING = 1e-12  # allowance on the eigenvalues of A'A, once its diagonal is scaled to 1
+
+
+def certify(objective: Objective, w: Array, gradient: Array) -> bool:
+    count = max(3 * objective.size + 200, objective.rows // 100)
+    while 3 * count < objective.rows:
+        if _holds(objective.take(steering.spread_rows(objective.rows, count)), w, gradient):
+            return True
+        count *= 8
+    return _holds(objective, w, gradient)
+
+
+def _holds(part: Objective, w: Array, gradient: Array) -> bool:
+    largest = part.curvatures(w).max()
+    gram = part.gram(lambda block: np.square(block.curvatures(w) / largest), 1 / largest)
+    scale = gram.diagonal() ** -0.5
+    scaled_gradient = gradient * scale * (max(largest / NEAR**2, 4.0) ** 0.5 / largest)
+    slack = gram * scale * scale[:, None] - scaled_gradient * scaled_gradient[:, None]
+    slack.flat[:: len(slack) + 1] -= ROUNDING
+    try:
+        return bool(np.linalg.cholesky(slack)[-1, -1] > 0)
+    except np.linalg.LinAlgError:
+        return False
+
+
+def certify_by_products(objective: Objective, w: Array, gradient: Array) -> bool:
+    """The same test without a matrix.
+
+    Conjugate gradients see only the directions that the right-hand side reaches, so a random one
+    goes first. A direction without curvature escapes that with a probability near 1e-6.
+    """
+    curvatures = objective.curvatures(w)
+    largest = curvatures.max()
+    if (guide := steering.by_diagonal(objective, w)) is None:
+        return False
+    factors = np.square(curvatures) / largest
+    if objective.ridge is None:
+        probe = np.random.default_rng(0).normal(size=objective.size) / np.sqrt(guide.variances)
+        image, solved = steering.solve_by_products(objective, factors, probe, guide, 1e-6 / objective.size**0.5)
+        if not (solved and image @ probe < steering.MAX_INFLATION):
+            return False
+    solution, solved = steering.solve_by_products(objective, factors, gradient, guide, 1e-3)
+    return solved and bool(gradient @ solution < min(NEAR**2, largest / 4))

@@ -1,0 +1,123 @@
+"""`compare`: every method on one problem, scored against one optimum."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lrcheck import plots
+from lrcheck.problem import make_problem, require_choice
+from lrcheck.results import InputError, Result, table
+from lrcheck.solvers.fitting import METHODS, Fit, judge, run_method
+from lrcheck.solvers.optimum import find_optimum
+from lrcheck.solvers.run import Status, Unsupported, progress
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FIGURES = ("loss", "distance", "iterations", "evaluations", "gradient_evaluations")
+
+
+@dataclass(frozen=True, repr=False)
+class Row(Result):
+    """One method's outcome. It has the attributes of its `fit`, which is None if the method refused."""
+
+    method: str
+    status: str
+    message: str
+    seconds: float | None = None
+    fit: Fit | None = None
+
+    @property
+    def converged(self) -> bool:
+        return self.status == Status.CONVERGED
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "fit":
+            raise AttributeError(name)
+        return None if self.fit is None and name in FIGURES else getattr(self.fit, name)
+
+    def _fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("method", "status", "converged", "message", *FIGURES, "seconds")}
+
+    def _text(self) -> str:
+        return f"{self.status}: {self.message}"
+
+    def _cells(self) -> list[str]:
+        if self.fit is None or self.seconds is None:
+            return [self.method, self.status, *["-"] * 6]
+        counts = [f"{getattr(self.fit, name):,}" for name in FIGURES[2:]]
+        counts[1:] = counts[1:] if self.fit.evaluations else ["-", "-"]
+        distance = "-" if np.isnan(self.fit.distance) else f"{self.fit.distance:.1e}"
+        return [self.method, self.status, f"{self.fit.loss:.8g}", distance, *counts, f"{self.seconds * 1e3:,.1f}"]
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Result):
+    rows: tuple[Row, ...]
+    reference: Fit
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, key: int | str) -> Row:
+        return {row.method: row for row in self.rows}[key] if isinstance(key, str) else self.rows[key]
+
+    def plot(self, path: Any = None) -> Figure:
+        """Every method's convergence on one pair of axes; saved if `path` is given."""
+        fits = [row.fit for row in self.rows if row.fit is not None]
+        best = min([self.reference.loss, *(fit.loss for fit in fits)])
+        curves = [
+            plots.Curve(fit.method, np.arange(fit.iterations + 1)[-len(fit.history) :], fit.history - best, fit.iterations)
+            for fit in fits
+        ]
+        return plots.convergence(curves, best, path)
+
+    def _fields(self) -> dict[str, Any]:
+        return {"status": self.reference.status, "loss": self.reference.loss, "methods": self.rows}
+
+    def _text(self) -> str:
+        header = ["method", "status", "loss", "distance", "iterations", "loss calls", "gradient calls", "ms"]
+        notes = [row.message for row in self.rows if row.fit is None]
+        notes.append("Distance is from the optimum, in standard errors." if self.reference.converged else self.reference.message)
+        return "\n".join([table([header, *(row._cells() for row in self.rows)], left=2), "", *notes])
+
+
+def compare(
+    X: Any,
+    y: Any,
+    methods: Sequence[str] | None = None,
+    *,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    **problem_options: Any,
+) -> Comparison:
+    """Run several methods (default: all) from zero. `problem_options` are those of `fit`, such as l2."""
+    methods = METHODS if methods is None else [methods] if isinstance(methods, str) else list(methods)
+    if not methods:
+        raise InputError(f"methods is empty; choose from {', '.join(METHODS)}.")
+    for method in methods:
+        require_choice("method", method, METHODS)
+    problem, rows = make_problem(X, y, **problem_options), []
+    with np.errstate(all="ignore"):
+        best = find_optimum(problem.objective)
+        for method in methods:
+            progress.info("running %s", method)
+            # A first call loads the method's library, which is no part of its time.
+            run_method(make_problem([[0.0], [0.0], [1.0], [1.0]], [0, 1, 0, 1]), method, None, None, 1, {})
+            began = time.perf_counter()
+            try:
+                run, _ = run_method(problem, method, None, tol, max_iter, {})
+            except Unsupported as refusal:
+                rows.append(Row(method, "skipped", str(refusal)))
+                continue
+            seconds, result = time.perf_counter() - began, judge(problem, method, run, best)
+            rows.append(Row(method, result.status, result.message, seconds, result))
+        return Comparison(tuple(rows), judge(problem, "newton", best.run, best))

@@ -1,0 +1,153 @@
+"""Fixed-step gradient descent with momentum, and mini-batch SGD."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lrcheck.objective import EPS, Array, Objective
+from lrcheck.problem import require_choice, require_count, require_number
+from lrcheck.results import InputError
+from lrcheck.solvers.run import Run, Status, progress
+
+STOPS = ("gradient", "loss_change")
+
+
+class Stretch(NamedTuple):
+    """Consecutive iterates, from the one that it started at."""
+
+    iterates: Array
+    losses: Array
+    gradient_norms: Array  # at each iterate but the last; for Nesterov, at its look-ahead point
+    velocity: Array
+
+
+@dataclass(frozen=True)
+class Descent:
+    """v = momentum * v - step * gradient, then w = w + v. The step multiplies the summed gradient."""
+
+    step: float
+    momentum: float = 0.0
+    nesterov: bool = False
+    stop: str = "gradient"
+    tol: float = 1e-8
+    stop_on_rise: bool = False
+
+    def __post_init__(self) -> None:
+        require_choice("stop", self.stop, STOPS)
+        require_number("tol", self.tol, zero=True)
+        if require_number("momentum", self.momentum, zero=True) >= 1:
+            raise InputError(f"momentum must be below 1, not {self.momentum!r}.")
+
+    @property
+    def stable_below(self) -> float:
+        """A direction of curvature c is stable while step * c is below this."""
+        return 2 * (1 + self.momentum) / (1 + 2 * self.momentum * self.nesterov)
+
+    def advance(self, objective: Objective, w: Array, velocity: Array, count: int) -> Stretch:
+        step, momentum, downhill = self.step, self.momentum, objective.downhill
+        iterates, slopes = [w], []
+        for _ in range(count):
+            if momentum:
+                velocity = momentum * velocity
+                slopes.append(slope := downhill(w + velocity if self.nesterov else w))
+                velocity += step * slope
+            else:
+                slopes.append(slope := downhill(w))
+                velocity = step * slope
+            iterates.append(w := w + velocity)
+        path = np.array(iterates)
+        return Stretch(path, objective.loss(path), np.linalg.norm(slopes, axis=1), velocity)
+
+    def fires(self, objective: Objective, stretch: Stretch) -> Array:
+        """The numbers of updates into the stretch at which the stopping rule holds."""
+        limit = self.tol * objective.total_weight
+        if self.stop == "gradient":
+            return np.flatnonzero(stretch.gradient_norms <= limit)
+        return np.flatnonzero(np.abs(np.diff(stretch.losses)) <= limit) + 1
+
+
+def rises(losses: Array) -> Array:
+    """The numbers of the updates that raised the loss by more than rounding."""
+    return np.flatnonzero(losses[1:] > losses[:-1] * (1 + 64 * EPS)) + 1
+
+
+def stretch_length(objective: Objective, done: int) -> int:
+    """Long enough to share the cost of the losses, short enough to waste little past the stop."""
+    cells = objective.rows * objective.size
+    return max(4, min(max(done // 8, 16_000 // cells), 512, max(16, 2**15 // objective.rows)))
+
+
+def top_curvature(objective: Objective, factors: Array) -> float:
+    """The largest eigenvalue of Z' diag(factors) Z + R."""
+    if objective.size < 500:
+        return float(np.linalg.eigvalsh(objective.gram_of(factors))[-1])
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    def times(v: Array) -> Array:
+        image: Array = objective.pull(factors * objective.margins(v)) + objective.penalty_gradient(v)
+        return image
+
+    start = np.random.default_rng(0).normal(size=objective.size)
+    return float(eigsh(LinearOperator((objective.size,) * 2, times, dtype=float), 1, v0=start, tol=1e-10)[0][0])
+
+
+def lipschitz(objective: Objective) -> float:
+    """L, the most curvature anywhere. No row curves more than at margin zero."""
+    return top_curvature(objective, objective.curvatures(np.zeros(objective.size)))
+
+
+def default_budget(objective: Objective) -> int:
+    return int(np.clip(2e10 // (objective.rows * objective.size), 1000, 1_000_000))
+
+
+def descend(objective: Objective, w: Array, descent: Descent, max_iter: int) -> Run:
+    velocity, done, history = np.zeros_like(w), 0, [np.atleast_1d(objective.loss(w))]
+    while True:
+        stretch = descent.advance(objective, w, velocity, min(stretch_length(objective, done), max_iter - done))
+        count = len(stretch.iterates) - 1
+        endings = [
+            (rises(stretch.losses) if descent.stop_on_rise else [], Status.LOSS_ROSE),
+            (descent.fires(objective, stretch), Status.CONVERGED),
+            (np.flatnonzero(~(stretch.losses[1:] < 1e200)), Status.DIVERGED),
+            ([count] if done + count == max_iter else [], Status.MAX_ITER),
+        ]
+        reached = [(int(updates[0]), claim) for updates, claim in endings if len(updates)]
+        count, claim = min(reached, key=lambda ending: ending[0], default=(count, None))
+        history.append(stretch.losses[1 : count + 1])
+        w, velocity, done = stretch.iterates[count], stretch.velocity, done + count
+        if claim is not None:
+            gradients = done + (claim == Status.CONVERGED and descent.stop == "gradient")
+            return Run(w.copy(), claim, done, done + 1, gradients, np.concatenate(history))
+        progress.info("gradient descent: update %d, summed loss %.8g", done, stretch.losses[-1])
+
+
+def stochastic_descent(
+    objective: Objective, w: Array, step: float | None, batch_size: int, seed: int, tol: float, epochs: int
+) -> Run:
+    """Each epoch visits the rows in a new order, and the step decays as 1 / (1 + epoch / 10)."""
+    batch_size = min(require_count("batch_size", batch_size), objective.rows)
+    generator = np.random.default_rng(require_count("seed", seed, least=0))
+    batches = -(-objective.rows // batch_size)
+    if step is None:
+        steepest_row = objective.weighted(np.einsum("ij,ij->i", objective.X, objective.X) + objective.intercept).max()
+        step = 1 / ((lipschitz(objective) + batches * steepest_row / 4) or 1.0)
+    history, claim = [float(objective.loss(w))], Status.MAX_ITER
+    for epoch in range(epochs):
+        order, rate = generator.permutation(objective.rows), step / (1 + epoch / 10)
+        for first in range(0, objective.rows, batch_size):
+            rows = order[first : first + batch_size]
+            weight = None if objective.weight is None else objective.weight[rows]
+            sign = None if objective.sign is None else objective.sign[rows]
+            batch = Objective(objective.X[rows], sign, weight, objective.intercept)
+            w = w + rate * (batches * batch.downhill(w) - objective.penalty_gradient(w))
+        point = objective.evaluate(w)
+        history.append(point.loss)
+        progress.info("SGD: epoch %d, summed loss %.8g", epoch + 1, point.loss)
+        if not point.loss < 1e200 or np.linalg.norm(point.gradient) <= tol * objective.total_weight:
+            claim = Status.CONVERGED if point.loss < 1e200 else Status.DIVERGED
+            break
+    done = len(history) - 1
+    return Run(w, claim, done, done + 1, done * (batches + 1), history)

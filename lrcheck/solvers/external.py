@@ -1,0 +1,101 @@
+"""SciPy's optimisers, scikit-learn and statsmodels, each set up to solve our objective."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from lrcheck.objective import Array, Objective
+from lrcheck.solvers.optimum import require_matrix
+from lrcheck.solvers.run import Run, Status, Unsupported, progress
+
+SCIPY_NAMES = {"powell": "Powell", "cg": "CG", "bfgs": "BFGS", "lbfgs": "L-BFGS-B"}
+
+
+def minimize(objective: Objective, w: Array, method: str, tol: float, max_iter: int) -> Run:
+    from scipy import optimize
+
+    if method in ("powell", "bfgs"):
+        require_matrix(objective.size, SCIPY_NAMES[method])
+    history = [float(objective.loss(w))]
+
+    def record(intermediate_result: Any) -> None:
+        history.append(float(intermediate_result.fun))
+        progress.info("%s: iteration %d, summed loss %.8g", SCIPY_NAMES[method], len(history) - 1, history[-1])
+
+    def loss(w: Array) -> Any:
+        return float(objective.loss(w)) if method == "powell" else objective.evaluate(w)[1:]
+
+    options: dict[str, float] = {"gtol": tol * objective.total_weight}
+    if method == "powell":  # it has no gradient, and at SciPy's default tolerances it stops early
+        options = {"xtol": tol, "ftol": tol**2}
+    elif method == "lbfgs":
+        options |= {"ftol": 0.0, "maxfun": 20 * max_iter}
+    with warnings.catch_warnings(action="ignore"):
+        found = optimize.minimize(
+            loss, w, method=SCIPY_NAMES[method], jac=method != "powell", callback=record,
+            options={**options, "maxiter": max_iter},
+        )
+    claim = Status.MAX_ITER if found.nit >= max_iter else Status.CONVERGED
+    return Run(found.x, claim, found.nit, found.nfev, found.get("njev", 0), history)
+
+
+def scikit_learn(objective: Objective, tol: float, max_iter: int) -> Run:
+    from sklearn.linear_model import LogisticRegression
+
+    X, y, weight, basis = _prepared(objective, "scikit-learn")
+    l2 = 0.0 if objective.ridge is None else objective.ridge.max()
+    # scikit-learn never penalises its own intercept, so a penalised one goes in as a column of ones.
+    own_intercept = bool(objective.intercept and l2 and objective.ridge is not None and not objective.ridge[0])
+    model = LogisticRegression(
+        C=1 / l2 if l2 else np.inf, fit_intercept=own_intercept, solver="newton-cholesky", tol=tol, max_iter=max_iter
+    )
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(X[:, int(own_intercept) :], y, sample_weight=weight)
+    w = basis @ np.r_[model.intercept_[: int(own_intercept)], model.coef_[0]]
+    return _peer_run(objective, w, int(model.n_iter_[0]), max_iter)
+
+
+def statsmodels(objective: Objective, tol: float, max_iter: int) -> Run:
+    if objective.ridge is not None:
+        raise Unsupported("statsmodels has no exact ridge solver; use l2=0 or another method.")
+    from statsmodels.genmod.families import Binomial
+    from statsmodels.genmod.generalized_linear_model import GLM
+
+    X, y, weight, basis = _prepared(objective, "statsmodels")
+    # Logit ignores weights; GLM honours them.
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            found = GLM(y, X, Binomial(), var_weights=weight).fit(maxiter=max_iter, tol=tol, tol_criterion="params")
+        except ValueError as error:
+            raise Unsupported(f"statsmodels failed on these data: {error}") from None
+        errors = np.sqrt(np.diag(basis @ found.cov_params() @ basis.T))
+    run = _peer_run(objective, basis @ found.params, found.fit_history["iteration"], max_iter)
+    return run._replace(standard_errors=errors)
+
+
+def _prepared(objective: Objective, peer: str) -> tuple[Array, Array, Array | None, Array]:
+    """X with its ones, standardised where no penalty forbids it; y; weights; the way back to our units."""
+    require_matrix(objective.size, peer)
+    if objective.weight is not None:
+        objective = objective.take(objective.weight > 0)
+    assert objective.sign is not None
+    y = 1.0 * (objective.sign > 0)
+    if y.min() == y.max():
+        raise Unsupported(f"{peer} needs rows of both classes; use another method.")
+    X = objective.folded().X * objective.sign[:, None]
+    basis = np.eye(objective.size)
+    if objective.ridge is None:
+        if objective.intercept:
+            basis[0, 1:] = -X[:, 1:].mean(0)
+            X[:, 1:] += basis[0, 1:]
+        spread = np.sqrt(np.square(X).mean(0))
+        spread[spread == 0] = 1.0
+        X, basis = X / spread, basis / spread
+    return X, y, objective.weight, basis
+
+
+def _peer_run(objective: Objective, w: Array, iterations: int, max_iter: int) -> Run:
+    """Peers report neither their calls nor their losses, so the history holds only the final loss."""
+    claim = Status.MAX_ITER if iterations >= max_iter else Status.CONVERGED
+    return Run(w, claim, iterations, 0, 0, [float(objective.loss(w))])

@@ -1,0 +1,221 @@
+"""`fit`: run one method, then judge its answer without taking its word."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lrcheck.objective import Array, residual
+from lrcheck.problem import Problem, as_matrix, make_problem, require_choice, require_count, require_number
+from lrcheck.results import InputError, Result, counted, printable, table
+from lrcheck.solvers import descent, external, optimum
+from lrcheck.solvers.certificate import NEAR
+from lrcheck.solvers.optimum import Optimum, find_optimum
+from lrcheck.solvers.run import Run, Status
+
+METHODS = ("newton", "gd", "sgd", "powell", "cg", "bfgs", "lbfgs", "sklearn", "statsmodels")
+OWN_OPTIONS = {
+    "gd": ("step", "momentum", "nesterov", "stop", "stop_on_rise"),
+    "sgd": ("step", "batch_size", "seed"),
+}
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit did not end at a unique optimum."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Result):
+    method: str
+    status: Status
+    message: str
+    weights: Array  # the intercept, if any, then coef
+    loss: float
+    distance: float  # from the optimum, in standard errors; NaN if there is no unique one
+    iterations: int
+    evaluations: int  # of the loss
+    gradient_evaluations: int
+    history: Array
+    infinite: dict[str, str]
+    dependent: tuple[str, ...]
+    _problem: Problem = field(kw_only=True)
+    _own_errors: Array | None = field(kw_only=True)
+
+    @property
+    def converged(self) -> bool:
+        return self.status == Status.CONVERGED
+
+    @property
+    def coef(self) -> Array:
+        return self.weights[int(self._problem.intercept) :]
+
+    @property
+    def intercept(self) -> float:
+        return float(self.weights[0]) if self._problem.intercept else 0.0
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self._problem.features
+
+    @property
+    def classes(self) -> Array:
+        return self._problem.classes
+
+    @cached_property
+    def standard_errors(self) -> Array:
+        """In the order of `weights`; NaN unless the fit converged. Computed on first use."""
+        if not self.converged:
+            return np.full(len(self.weights), np.nan)
+        if self._own_errors is not None:
+            return self._own_errors
+        objective = self._problem.objective
+        with np.errstate(all="ignore"):
+            if not math.isclose(objective.loss(self.weights) / self._problem.divisor, self.loss, rel_tol=1e-3):
+                raise InputError("X has changed since the fit. Read standard_errors first, or fit a copy of X.")
+            return optimum.standard_errors(objective, self.weights)
+
+    def decision_function(self, X: Any) -> Array:
+        matrix, names = as_matrix(X)
+        if len(names) != len(self.features):
+            raise InputError(f"X has {counted(len(names), 'column')}, but the fit used {len(self.features)}.")
+        if hasattr(X, "columns") and self._problem.named and names != self.features:
+            raise InputError(f"X must have the columns of the fit, in order: {', '.join(self.features)}.")
+        logits: Array = matrix @ self.coef + self.intercept
+        return logits
+
+    def predict_proba(self, X: Any) -> Array:
+        """One column for each of `classes`: the negative, then the positive."""
+        return probabilities(self.decision_function(X))
+
+    def predict(self, X: Any) -> Array:
+        return self.classes[(self.decision_function(X) > 0).astype(int)]
+
+    def _errors_shown(self) -> Array | None:
+        return self.standard_errors if self.converged and len(self.weights) <= 2000 else None
+
+    def _fields(self) -> dict[str, Any]:
+        errors = self._errors_shown()
+        names = ("method", "status", "converged", "message", "intercept", "loss", "distance", "iterations",
+                 "evaluations", "gradient_evaluations", "infinite", "dependent", "classes")  # fmt: skip
+        return {
+            **{name: getattr(self, name) for name in names},
+            "coef": dict(zip(self.features, self.coef)),
+            "standard_errors": None if errors is None else dict(zip(self._problem.names, errors)),
+            **self._problem.options,
+        }
+
+    def _text(self) -> str:
+        errors = self._errors_shown()
+        rows = [["", "weight", "" if errors is None else "standard error"]]
+        for j, name in enumerate(self._problem.names):
+            weight = f"{self.infinite[name]}infinity" if name in self.infinite else f"{self.weights[j]:.7g}"
+            rows.append([name, weight, "" if errors is None else f"{errors[j]:.4g}"])
+        loss = f"{self._problem.reduction.capitalize()} of the rows' losses"
+        loss += ", with the ridge" if self._problem.l2 else ""
+        return f"{self.status}: {self.message}\n{loss}: {self.loss:.8g}\n\n{table(rows)}"
+
+
+def probabilities(logits: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return residual(np.c_[logits, -logits])
+
+
+def fit(
+    X: Any,
+    y: Any,
+    method: str = "newton",
+    *,
+    intercept: bool = True,
+    l2: float = 0.0,
+    penalize_intercept: bool = False,
+    sample_weight: Any = None,
+    reduction: str = "sum",
+    start: Any = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    **options: Any,
+) -> Fit:
+    """Fit a logistic regression, and verify the answer.
+
+    `options` are step, momentum, nesterov, stop and stop_on_rise for "gd", and step, batch_size and
+    seed for "sgd". A fit that is not at a unique optimum says why in `status`, and warns.
+    """
+    problem = make_problem(X, y, intercept, l2, penalize_intercept, sample_weight, reduction)
+    with np.errstate(all="ignore"):
+        run, best = run_method(problem, method, start, tol, max_iter, options)
+        result = judge(problem, method, run, best or find_optimum(problem.objective))
+    if not result.converged:
+        warnings.warn(printable(f"{result.status}: {result.message}"), ConvergenceWarning, stacklevel=2)
+    return result
+
+
+def run_method(
+    problem: Problem, method: str, start: Any, tol: float | None, max_iter: int | None, options: dict[str, Any]
+) -> tuple[Run, Optimum | None]:
+    """The method's run and, where the method has proved it on the way, the truth about the optimum."""
+    require_choice("method", method, METHODS)
+    for name in options.keys() - OWN_OPTIONS.get(method, ()):
+        owners = " or ".join(repr(owner) for owner, own in OWN_OPTIONS.items() if name in own)
+        raise InputError(f"{name} is an option of method {owners} only." if owners else f"Unknown option {name!r}.")
+    objective, w = problem.objective, None if start is None else problem.start(start)
+    budget = None if max_iter is None else require_count("max_iter", max_iter)
+    default_tol = {"newton": optimum.TOL, "sklearn": 1e-12}.get(method, 1e-8)
+    tol = default_tol if tol is None else require_number("tol", tol, zero=True)
+    if method == "newton":
+        best = find_optimum(objective, w, tol, budget or optimum.MAX_ITER)
+        return best.run, None if best.status == Status.MAX_ITER and budget else best
+    if method in ("sklearn", "statsmodels"):
+        if w is not None:
+            raise InputError(f"Method {method!r} chooses its own start; leave start out.")
+        return (external.scikit_learn if method == "sklearn" else external.statsmodels)(objective, tol, budget or 100), None
+    objective, w = objective.compact(), problem.start(start)
+    if method in external.SCIPY_NAMES:
+        return external.minimize(objective, w, method, tol, budget or (200 if method == "powell" else 5000)), None
+    step = options.get("step")
+    step = None if step is None else require_number("step", step) / problem.divisor
+    if method == "sgd":
+        batch_size, seed = options.get("batch_size", 32), options.get("seed", 0)
+        epochs = budget or int(np.clip(2e6 // objective.rows, 3, 100))
+        return descent.stochastic_descent(objective, w, step, batch_size, seed, tol, epochs), None
+    rule = descent.Descent(**{**options, "tol": tol, "step": step or 1 / (descent.lipschitz(objective) or 1.0)})
+    run = descent.descend(objective, w, rule, budget or descent.default_budget(objective))
+    if step is None or run.claim not in (Status.CONVERGED, Status.MAX_ITER):
+        return run, None
+    best = find_optimum(problem.objective)
+    if best.status == Status.CONVERGED:
+        repels = step * descent.top_curvature(objective, objective.curvatures(best.run.w)) > rule.stable_below
+        run = run._replace(claim=Status.DIVERGED) if repels else run
+    return run, best
+
+
+def judge(problem: Problem, method: str, run: Run, best: Optimum) -> Fit:
+    status, distance, steps = best.status, math.nan, counted(run.iterations, "iteration")
+    if best.status == Status.CONVERGED:
+        distance = 0.0 if run is best.run else optimum.distance(problem.objective, run.w, best.run.w)
+        status = Status.STALLED if run.claim == Status.CONVERGED else run.claim
+        status = Status.CONVERGED if distance <= NEAR else status if distance < math.inf else Status.DIVERGED
+        away = f"{distance:.2g} standard errors from the optimum"
+        message = {
+            Status.CONVERGED: f"{method} reached the unique optimum in {steps}.",
+            Status.MAX_ITER: f"{method} ran out after {steps}, {away}. Raise max_iter, or use newton.",
+            Status.LOSS_ROSE: f"{method} stopped at a rise in the loss after {steps}, {away}. "
+            "lrcheck.diagnose tells whether the rise was harmless.",
+            Status.DIVERGED: f"{method} does not settle at the optimum (stopped after {steps})."
+            + (" The step is too large; lrcheck.diagnose gives the limit." if method in OWN_OPTIONS else ""),
+        }.get(status, f"{method} stopped after {steps}, {away}. Lower tol, standardise the columns, or use newton.")
+    else:
+        message = best.obstacle(problem) or f"Newton's method found no optimum in {steps}."
+        if best.status in (Status.SEPARATED, Status.RANK_DEFICIENT) and not problem.l2:
+            message += " A ridge (l2) or fewer columns would give a unique optimum." * (not optimum.one_class(problem.objective))
+    history = np.asarray(run.history) / problem.divisor
+    run.w.flags.writeable = history.flags.writeable = False
+    return Fit(
+        method, status, message, run.w, float(history[-1]), distance, run.iterations, run.evaluations,
+        run.gradient_evaluations, history, best.infinite(problem), best.dependent(problem),
+        _problem=problem, _own_errors=run.standard_errors,
+    )  # fmt: skip
