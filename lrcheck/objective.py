@@ -4,6 +4,7 @@
 
 Row i of Z is (1, x_i) times the label's sign, so the intercept comes first. This is always the summed
 objective; callers divide for the mean. Large data are read in blocks of rows and never copied.
+Margins past 709 overflow harmlessly, so callers run under `np.errstate`.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 EPS = float(np.finfo(float).eps)
 BLOCK_CELLS = 2**20  # a block stays in cache between the two products of a pass
-SMALL_CELLS = 2**16  # below this, the number of NumPy calls matters more than a copy
+SMALL_CELLS = 2**15  # below this, the number of NumPy calls matters more than a copy
 
 
 def row_loss(margins: Array) -> Array:
@@ -37,9 +38,11 @@ def residual(margins: Array) -> Array:
 
 
 def curvature(margins: Array) -> Array:
-    odds: Array = np.exp(-np.abs(margins))
-    odds /= np.square(1.0 + odds)
-    return odds
+    """The second derivative of `row_loss`, p (1 - p). Overflow gives 0."""
+    bends: Array = np.cosh(margins)
+    bends += 1.0
+    np.divide(0.5, bends, bends)
+    return bends
 
 
 class Point(NamedTuple):
@@ -51,7 +54,7 @@ class Point(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Objective:
     X: Array
-    sign: Array | None = None  # None once the signs are folded into X
+    sign: Array | None = None  # None once the signs and the ones are folded into X
     weight: Array | None = None
     intercept: bool = False  # whether a column of ones is implied before X
     ridge: Array | None = None  # R, or its diagonal
@@ -61,7 +64,7 @@ class Objective:
     def rows(self) -> int:
         return len(self.X)
 
-    @cached_property
+    @property
     def size(self) -> int:
         return int(self.X.shape[1] + self.intercept if self.basis is None else self.basis.shape[1])
 
@@ -72,7 +75,7 @@ class Objective:
     def evaluate(self, w: Array) -> Point:
         """The loss and the gradient in one pass."""
         gradient = self.penalty_gradient(w)
-        loss = w.dot(gradient) / 2
+        loss = 0.0 if self.ridge is None else w.dot(gradient) / 2
         for block in self.blocks():
             margins = block._times(w)
             loss += block._loss(margins)
@@ -81,8 +84,9 @@ class Objective:
 
     def downhill(self, w: Array) -> Array:
         """Minus the gradient, alone: the inner loop of gradient descent."""
-        if self._whole and self.ridge is None:
-            return self._downhill(self._times(w))
+        if self._whole:
+            downhill = self._downhill(self._times(w))
+            return downhill if self.ridge is None else downhill - self.penalty_gradient(w)
         return sum((block._downhill(block._times(w)) for block in self.blocks()), -self.penalty_gradient(w))
 
     def loss(self, w: Array) -> Array:
@@ -90,8 +94,8 @@ class Objective:
         penalty: Array = (w * self.penalty_gradient(w)).sum(-1) / 2
         return sum((block._loss(block._times(w)) for block in self.blocks()), penalty)
 
-    def hessian(self, w: Array) -> Array:
-        return self.gram(lambda block: block.curvatures(w))
+    def hessian(self, w: Array, single: bool = False) -> Array:
+        return self.gram(lambda block: block.curvatures(w), single=single)
 
     def curvatures(self, w: Array) -> Array:
         return self.weighted(curvature(self.margins(w)))
@@ -106,19 +110,26 @@ class Objective:
         blocks = zip(self.blocks(), self._cuts)
         return sum((block._pull(values[cut]) for block, cut in blocks), np.zeros(self.size))
 
-    def gram(self, factors: Callable[[Objective], Array], ridge_times: float = 1.0) -> Array:
-        """Z' diag(c) Z + ridge_times * R, where `factors` gives c for one block of rows."""
+    def gram(self, factors: Callable[[Objective], Array], ridge_times: float = 1.0, single: bool = False) -> Array:
+        """Z' diag(c) Z + ridge_times * R, where `factors` gives c for one block of rows.
+
+        `single` multiplies in single precision, which is twice as fast and enough to steer by.
+        """
         gram = np.zeros((self.size, self.size)) if self.ridge is None else ridge_times * self.ridge_matrix
         for block in self.blocks():
             roots = np.sqrt(factors(block))
-            scaled = block.X * roots[:, None]
+            if single:
+                roots, scaled = roots.astype(np.float32), block.X.astype(np.float32)
+                scaled *= roots[:, None]
+            else:
+                scaled = block.X * roots[:, None]
             if block.intercept:
                 gram[0, 0] += roots @ roots
                 gram[0, 1:] += roots @ scaled
                 gram[1:, 0] = gram[0, 1:]
                 gram[1:, 1:] += scaled.T @ scaled
             else:
-                gram += scaled.T @ scaled
+                gram += scaled.T.dot(scaled)
         return gram
 
     def gram_of(self, factors: Array) -> Array:
@@ -145,9 +156,9 @@ class Objective:
 
     def folded(self) -> Objective:
         """The same objective with Z written out as X: a copy, but fewer operations a call."""
-        if self.sign is None and not self.intercept and self.basis is None:
+        if self.sign is None and self.basis is None:
             return self
-        Z = np.ones((self.rows, self.X.shape[1] + self.intercept), order="F")
+        Z = np.ones((self.rows, self.X.shape[1] + self.intercept), order="F" if self._whole else "C")
         Z[:, int(self.intercept) :] = self.X
         if self.sign is not None:
             Z *= self.sign[:, None]
@@ -177,7 +188,7 @@ class Objective:
 
     @cached_property
     def _cuts(self) -> list[slice]:
-        cells = BLOCK_CELLS if self.basis is None else SMALL_CELLS
+        cells = BLOCK_CELLS if self.basis is None else 2 * SMALL_CELLS
         count = -(-self.rows // max(cells // max(self.X.shape[1], 32), 256))
         length = -(-self.rows // count)
         return [slice(start, start + length) for start in range(0, self.rows, length)]
@@ -188,19 +199,21 @@ class Objective:
 
     @cached_property
     def _whole(self) -> bool:
-        return self.basis is None and (self.rows <= 256 or len(self._cuts) == 1)
+        return self.basis is None and (self.rows <= 256 or self.rows * max(self.X.shape[1], 32) <= BLOCK_CELLS)
 
     def _times(self, w: Array) -> Array:
-        margins: Array = w[..., 1:] @ self.X.T if self.intercept else w @ self.X.T
+        if self.sign is None:  # dot is quicker to call than @, but would copy a slice of the caller's X
+            return w.dot(self.X.T)  # type: ignore[no-any-return]
+        margins: Array = w[..., int(self.intercept) :] @ self.X.T
         if self.intercept:
             margins += w[..., :1]
-        if self.sign is not None:
-            margins *= self.sign
+        margins *= self.sign
         return margins
 
     def _pull(self, values: Array) -> Array:
-        if self.sign is not None:
-            values = values * self.sign
+        if self.sign is None:
+            return values.dot(self.X)  # type: ignore[no-any-return]
+        values = values * self.sign
         pull: Array = values @ self.X
         return np.concatenate([[values.sum()], pull]) if self.intercept else pull
 

@@ -16,7 +16,7 @@ ROUNDING = 1e-12  # allowance on the eigenvalues of A'A, once its diagonal is sc
 
 
 def certify(objective: Objective, w: Array, gradient: Array) -> bool:
-    count = max(3 * objective.size + 200, objective.rows // 100)
+    count = max(3 * objective.size + 200, objective.rows // 64)
     while 3 * count < objective.rows:
         if _holds(objective.take(steering.spread_rows(objective.rows, count)), w, gradient):
             return True

@@ -6,15 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from lrcheck.objective import SMALL_CELLS, Array, Objective, Point
+from lrcheck.objective import Array, Objective, Point
 from lrcheck.solvers import steering
 from lrcheck.solvers.run import Run, Status, progress
 from lrcheck.solvers.steering import Inverse
 
 Steer = Callable[[Array], Inverse | None]
 
-WIDE = 100  # from this many weights a Hessian costs as much as a whole run without one
-CERTIFIABLE = 2e-5  # a Newton decrement that the certificate accepts, even from a sample of the rows
+LARGE_CELLS = 20_000  # from here on, arithmetic costs more than the calls that ask for it
+WIDE = 100  # past this many weights, one Hessian costs as much as a whole run without it
+CERTIFIABLE = 5e-5  # a Newton decrement that the certificate accepts, even from a sample of the rows
 
 
 def newton(
@@ -31,55 +32,36 @@ def newton(
     Claims STALLED when the Hessian is too near singular and, unless `patient`, when the steps creep
     on as they do towards an optimum at infinity.
     """
+    large = objective.X.size > LARGE_CELLS and not patient and not matrix_free
+    guess, cheap = _head_start(objective) if large else (None, [])
     exact = partial(steering.by_products if matrix_free else steering.by_matrix, objective)
-    guess, cheap = _head_start(objective) if objective.X.size > SMALL_CELLS else (None, [])
-    at_zero = objective.total_weight * math.log(2)
-    history = [at_zero] if start is None and guess is not None else []
-    start = guess if start is None else start
-    point, evaluations = objective.evaluate(np.zeros(objective.size) if start is None else start), 1
-    if start is not None and not point.loss <= at_zero:  # far out, there is no curvature to steer by
-        history = history or [point.loss]
-        point, evaluations = objective.evaluate(np.zeros(objective.size)), 2
-    history.append(point.loss)
-
-    # What a new Hessian costs, counted in passes over the data.
-    refresh_cost = 0.0 if objective.X.size <= SMALL_CELLS or patient else 5 + objective.size / 12
+    point, history = _first_point(objective, start, guess)
+    evaluations = 1 + (len(history) > 1 and not point.w.any())
     lightest = 1.0 if objective.weight is None else objective.weight[objective.weight > 0].min()
-    separated_below = 0.69 * lightest if objective.ridge is None else 0.0
-    heft = min(objective.total_weight / objective.rows, 1.0) ** 0.5
+    separated_below = 0.69 * lightest if objective.ridge is None else 0.0  # each row is then on its own side
+    heft = min(objective.total_weight / objective.rows, 1.0) ** 0.5  # light weights shrink every decrement
     inverse: Inverse | None = None
     secants: list[tuple[Array, Array]] = []
-    previous, rate, creeping, claim = math.inf, 1.0, 0, Status.MAX_ITER
-    while len(history) <= max_iter:
-        if point.loss < separated_below:  # every row is on its own side
-            claim = Status.SEPARATED
-            break
-        fresh = inverse is None
-        if inverse is None:
-            while inverse is None and cheap:
-                inverse, fresh = cheap.pop(0)(point.w), False
+    previous, rate, creeping, claim = math.inf, 1.0, 0, Status.STALLED
+    while len(history) <= max_iter and point.loss >= separated_below:
+        if fresh := inverse is None:
+            secants, inverse = [], cheap.pop(0)(point.w) if cheap else None
             if inverse is None:
-                inverse, fresh = exact(point.w), True
-            secants = []
+                cheap, inverse = [], exact(point.w)
         if inverse is None:
-            claim = Status.STALLED
             break
         step = -_apply(inverse, secants, point.gradient)
         slope = float(point.gradient.dot(step))
         decrement = math.sqrt(max(-slope, 0.0))
         last_rate, rate = rate, decrement / previous if previous < math.inf else 1.0
-        passes_left = _passes_left(decrement, min(rate, last_rate if objective.size >= WIDE else 1.0))
-        if len(secants) > (3 if objective.size >= WIDE else 0) and passes_left > refresh_cost:
-            inverse, rate = None, last_rate
+        trial_length = 3 if objective.size > WIDE else 0  # a diagonal needs some steps to show its worth
+        if len(secants) > trial_length and _passes_left(decrement, min(rate, last_rate if trial_length else 1)) > 4 + objective.size / 12:
+            inverse, rate = None, last_rate  # a new Hessian costs fewer passes than that
             continue
         if decrement < CERTIFIABLE * heft:
-            shrink = max(rate, 1e-3) if fresh else max(rate, last_rate, 0.02)
-            error = shrink * decrement * np.sqrt(inverse.variances)
-            # Once rounding ends the progress, a step that moves no margin is as good as it gets.
-            if (error <= tol * np.abs(point.w)).all() or (
-                decrement < 3e-11 * objective.total_weight**0.5
-                and _reach(objective, point.w, step) < (1e-4 if 0.9 < rate != 1 else 1e-10)
-            ):
+            shrink = max(rate, last_rate, 0.02) if secants else max(2 * rate, 1e-3)
+            error = shrink * (np.abs(step) + decrement * np.sqrt(inverse.variances * (4 / len(step))))
+            if (error <= tol * np.abs(point.w)).all() or _at_rounding(objective, point.w, step, decrement, rate):
                 history.append(point.loss + slope / 2)  # this last step is too small to need a pass
                 counts = len(history) - 1, evaluations, evaluations
                 return Run(point.w + step, Status.CONVERGED, *counts, history, None, (point.w, point.gradient))
@@ -88,52 +70,64 @@ def newton(
         cut = max(_reach(objective, point.w, step), 1.0) if patient else 1.0
         moved, calls = _line_search(objective, point, step / cut, slope / cut, stretch=fresh and not patient)
         evaluations += calls
-        if moved is None or (creeping > 3 and not patient):
-            claim = Status.STALLED
+        if moved is None or (creeping > 3 + 4 * matrix_free and not patient):
             break
-        if refresh_cost and not (matrix_free and fresh):
+        if large:
             secants.append((moved.w - point.w, moved.gradient - point.gradient))
-        else:
+        elif matrix_free or patient or not fresh or decrement > 0.01 * heft or rate > 0.1:
             inverse = None
         point, previous = moved, decrement or math.inf
         history.append(point.loss)
-        if refresh_cost:
-            progress.info("Newton step %d, summed loss %.8g", len(history) - 1, point.loss)
+        if large or matrix_free:
+            progress.info("Newton: step %d, summed loss %.8g", len(history) - 1, point.loss)
+    else:
+        claim = Status.SEPARATED if point.loss < separated_below else Status.MAX_ITER
     return Run(point.w, claim, len(history) - 1, evaluations, evaluations, history)
 
 
+def _first_point(objective: Objective, start: Array | None, guess: Array | None) -> tuple[Point, list[float]]:
+    """Where to begin, and the losses so far. A start worse than zero has too little curvature to steer by."""
+    at_zero = objective.total_weight * math.log(2)
+    history = [at_zero] if start is None and guess is not None else []
+    if (start := guess if start is None else start) is not None:
+        if (point := objective.evaluate(start)).loss <= at_zero:
+            return point, [*history, point.loss]
+        history = history or [point.loss]
+    return objective.evaluate(np.zeros(objective.size)), [*history, at_zero]
+
+
 def _head_start(objective: Objective) -> tuple[Array | None, list[Steer]]:
-    """A rough optimum from a sample of the rows, and ways to steer that cost less than a Hessian."""
+    """A rough optimum from a sample of the rows, and ways to steer that cost less than an exact Hessian."""
+    cheap: list[Steer] = [partial(steering.by_matrix, objective, single=True)] * 20
+    count = max(objective.rows // 32, 20 * objective.size)
     if objective.sign is None or objective.basis is not None:
-        return None, []
-    guess, cheap = None, list[Steer]()
-    count = max(objective.rows // 24, 40 * objective.size)
-    if objective.size >= WIDE:
-        cheap.append(partial(steering.by_diagonal, steering.sample(objective, 1000)))
-    elif objective.rows >= 4 * count:
-        part = steering.sample(objective, count).folded()
-        guess = _rough_optimum(part, noise=objective.total_weight / count * objective.size)
-        if guess is not None:
-            cheap.append(partial(steering.by_matrix, part))
-    return guess, cheap
-
-
-def _rough_optimum(part: Objective, noise: float) -> Array | None:
-    """Newton on a sample, until the steps are smaller than its sampling noise."""
+        return None, cheap
+    if objective.size > WIDE:
+        return None, [partial(steering.by_diagonal, objective), *cheap]
+    if objective.rows < 4 * count:
+        return None, cheap
+    part = steering.sample(objective, count).folded()
     point: Point | None = part.evaluate(np.zeros(part.size))
-    for _ in range(12):
+    for _ in range(12):  # Newton on the sample, until the steps are smaller than its sampling noise
         if point is None or (inverse := steering.by_matrix(part, point.w)) is None:
             break
         step = -inverse.times(point.gradient)
-        if -(slope := float(point.gradient @ step)) < min(noise, point.loss / 20):
-            guess: Array = point.w + step
-            return guess
+        if -(slope := float(point.gradient @ step)) < min(objective.total_weight / count * part.size, point.loss / 10):
+            return point.w + step, [partial(steering.by_matrix, part), *cheap]
         point, _ = _line_search(part, point, step, slope, stretch=True)
-    return None
+    return None, cheap
+
+
+def _at_rounding(objective: Objective, w: Array, step: Array, decrement: float, rate: float) -> bool:
+    """A weight that is zero has no relative error, so it ends when the margins stop moving."""
+    stuck = 0.9 < rate != 1
+    return decrement < 3e-11 * objective.total_weight**0.5 and _reach(objective, w, step) < (1e-4 if stuck else 1e-10)
 
 
 def _apply(inverse: Inverse, secants: list[tuple[Array, Array]], v: Array) -> Array:
     """The inverse, corrected by what the steps since it was made have shown (BFGS), times v."""
+    if not secants:
+        return inverse.times(v)
     usable = [(move, change, bend) for move, change in secants if (bend := move.dot(change)) > 0]
     shares = []
     for move, change, bend in reversed(usable):

@@ -16,8 +16,8 @@ class Inverse(NamedTuple):
     variances: Array  # its diagonal, or an estimate
 
 
-def by_matrix(objective: Objective, w: Array) -> Inverse | None:
-    inverse = invert(objective.hessian(w))
+def by_matrix(objective: Objective, w: Array, single: bool = False) -> Inverse | None:
+    inverse = invert(objective.hessian(w, single), 1e4 if single else MAX_INFLATION)
     return None if inverse is None else Inverse(inverse.dot, inverse.diagonal())
 
 
@@ -34,17 +34,15 @@ def invert(matrix: Array, most_inflation: float = MAX_INFLATION) -> Array | None
 
 
 def by_diagonal(objective: Objective, w: Array) -> Inverse | None:
-    """Treats the centred columns as uncorrelated, which needs no matrix."""
-    curvatures = objective.curvatures(w)
+    """Treats the centred columns as uncorrelated and all rows as equally curved, which needs no matrix."""
+    first, rows = int(objective.intercept), objective.rows
     centre = np.zeros(objective.size)
     if objective.intercept:
-        centre[1:] = curvatures @ objective.X / curvatures.sum()
-    diagonal = objective.penalty_gradient(np.ones(objective.size))
-    first = int(objective.intercept)
-    diagonal[:first] += curvatures.sum()
-    for block in objective.blocks():
-        centred = block.X - centre[first:]
-        diagonal[first:] += block.curvatures(w) @ np.square(centred, centred)
+        centre[1:] = np.full(rows, 1 / rows) @ objective.X
+    squares = np.r_[[rows] * first, np.einsum("ij,ij->j", objective.X, objective.X)]
+    spreads = np.maximum(squares - rows * centre**2, squares / MAX_INFLATION)
+    mean_curvature = objective.take(spread_rows(rows, 300)).curvatures(w).mean()
+    diagonal = mean_curvature * spreads + objective.penalty_gradient(np.ones(objective.size))
     if not diagonal.min() > 0:
         return None
 
