@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, each with its own dashes, so that colour is never the only cue.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777", "#882255")
 DASHES = ("-", "--", "-.", ":")
 
 
@@ -62,7 +62,7 @@ def descent(curves: Sequence[Curve], best: float, scan: Scan, path: Any = None) 
     for (name, step), colour, dashes in zip(scan.thresholds.items(), COLOURS[2:0:-1], DASHES[1:]):
         counts.axvline(step, color=colour, linestyle=dashes, label=f"{name} {step:.4g}")
         late.axvline(step, color=colour, linestyle=dashes)
-    counts.legend(fontsize="small", loc="lower left")
+    counts.legend(fontsize="small", loc="upper right", framealpha=1)
     return _saved(figure, path)
 
 
@@ -71,6 +71,8 @@ def _draw_curves(axes: Axes, curves: Sequence[Curve], best: float, title: str, u
     for curve, colour, dashes in zip(curves, cycle(COLOURS), cycle(DASHES)):
         gaps = np.clip(curve.gaps, floor, 1e30)
         style: dict[str, Any] = {"linestyle": dashes} if len(gaps) > 1 else {"linestyle": "", "marker": "D", "markersize": 9}
+        if np.count_nonzero(np.diff(gaps) > 0) > 100:  # a long oscillation would hide the other curves
+            style = {"alpha": 0.45, "zorder": 1}
         axes.plot(curve.updates, gaps, color=colour, label=curve.label, linewidth=1.3, **style)
         if curve.stop is not None:
             gap = np.exp(np.interp(curve.stop, curve.updates, np.log(gaps)))
@@ -79,7 +81,7 @@ def _draw_curves(axes: Axes, curves: Sequence[Curve], best: float, title: str, u
     axes.set_xscale("symlog", linthresh=1, linscale=0.3)
     axes.set(yscale="log", xlim=(0, None), title=title, xlabel=unit, ylabel="loss above the best possible")
     axes.grid(alpha=0.25)
-    axes.legend(fontsize="small", loc="lower left")
+    axes.legend(fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=3 + 2 * (len(curves) > 7), frameon=False)
 
 
 def _figure(width: float, height: float) -> Figure:

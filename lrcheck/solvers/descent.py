@@ -37,8 +37,11 @@ class Descent:
 
     def __post_init__(self) -> None:
         require_choice("stop", self.stop, STOPS)
-        require_number("tol", self.tol, zero=True)
-        if require_number("momentum", self.momentum, zero=True) >= 1:
+        for name in ("step", "tol", "momentum"):
+            object.__setattr__(self, name, require_number(name, getattr(self, name), zero=True))
+        for name in ("nesterov", "stop_on_rise"):
+            object.__setattr__(self, name, bool(getattr(self, name)))
+        if self.momentum >= 1:
             raise InputError(f"momentum must be below 1, not {self.momentum!r}.")
 
     @property
@@ -46,18 +49,20 @@ class Descent:
         """A direction of curvature c is stable while step * c is below this."""
         return 2 * (1 + self.momentum) / (1 + 2 * self.momentum * self.nesterov)
 
+    def update(self, objective: Objective, w: Array, velocity: Array) -> tuple[Array, Array]:
+        """The next move, and minus the gradient that made it."""
+        if not self.momentum:
+            return self.step * (downhill := objective.downhill(w)), downhill
+        velocity = self.momentum * velocity
+        downhill = objective.downhill(w + velocity if self.nesterov else w)
+        return velocity + self.step * downhill, downhill
+
     def advance(self, objective: Objective, w: Array, velocity: Array, count: int) -> Stretch:
-        step, momentum, downhill = self.step, self.momentum, objective.downhill
-        iterates, slopes = [w], []
+        iterates, slopes, update = [w], [], self.update
         for _ in range(count):
-            if momentum:
-                velocity = momentum * velocity
-                slopes.append(slope := downhill(w + velocity if self.nesterov else w))
-                velocity += step * slope
-            else:
-                slopes.append(slope := downhill(w))
-                velocity = step * slope
+            velocity, slope = update(objective, w, velocity)
             iterates.append(w := w + velocity)
+            slopes.append(slope)
         path = np.array(iterates)
         return Stretch(path, objective.loss(path), np.linalg.norm(slopes, axis=1), velocity)
 

@@ -1,0 +1,1 @@
+"""Why gradient descent converges or diverges."""

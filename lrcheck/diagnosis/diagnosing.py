@@ -1,0 +1,52 @@
+"""`diagnose` and `sweep`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from lrcheck.diagnosis.landscape import survey
+from lrcheck.diagnosis.report import Diagnosis, Setting, Sweep
+from lrcheck.problem import make_problem, require_count, require_number
+from lrcheck.results import InputError
+from lrcheck.solvers.descent import Descent
+
+
+def diagnose(X: Any, y: Any, step: float | None = None, **options: Any) -> Diagnosis:
+    """Explain gradient descent at one step. Without a step: the data, the thresholds and advice.
+
+    The options are those of `sweep`.
+    """
+    found = sweep(X, y, [] if step is None else [step], **options)
+    return Diagnosis(found._setting, None, None) if step is None else found[0]
+
+
+def sweep(
+    X: Any,
+    y: Any,
+    steps: Iterable[float],
+    *,
+    reduction: str = "sum",
+    stop: str = "loss_change",
+    tol: float = 1e-8,
+    stop_on_rise: bool = False,
+    max_iter: int | None = None,
+    start: Any = None,
+    momentum: float = 0.0,
+    nesterov: bool = False,
+    intercept: bool = True,
+    l2: float = 0.0,
+    penalize_intercept: bool = False,
+    sample_weight: Any = None,
+) -> Sweep:
+    """Explain gradient descent at each of several steps."""
+    if not isinstance(steps, Iterable):
+        raise InputError(f"steps must be a list of step sizes, not {steps!r}.")
+    steps = [require_number("step", step) for step in steps]
+    descent = Descent(1.0, momentum, nesterov, stop, tol, stop_on_rise)
+    max_iter = None if max_iter is None else require_count("max_iter", max_iter)
+    problem = make_problem(X, y, intercept, l2, penalize_intercept, sample_weight, reduction)
+    w = problem.start(start)
+    with np.errstate(all="ignore"):
+        setting = Setting(survey(problem), descent, w, max_iter)
+    return Sweep(setting, tuple(Diagnosis(setting, step, setting.run(step)) for step in steps))
