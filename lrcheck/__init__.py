@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that the shell starts without any scientific library.
 _HOMES = {
     "checks.checking": ("check", "replay"),
+    "checks.loading": ("load",),
     "checks.report": ("Finding", "Report"),
     "diagnosis.diagnosing": ("diagnose", "sweep"),
     "diagnosis.report": ("Diagnosis", "Sweep"),
@@ -25,6 +26,7 @@ __all__ = [name for names in _HOMES.values() for name in names]  # noqa: PLE0605
 if TYPE_CHECKING:
     from lrcheck import datasets, strategies, testing
     from lrcheck.checks.checking import check, replay
+    from lrcheck.checks.loading import load
     from lrcheck.checks.report import Finding, Report
     from lrcheck.diagnosis.diagnosing import diagnose, sweep
     from lrcheck.diagnosis.report import Diagnosis, Sweep

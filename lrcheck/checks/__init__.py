@@ -1,0 +1,1 @@
+"""Properties of a logistic regression, and the causes of their failures."""

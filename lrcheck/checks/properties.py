@@ -1,0 +1,190 @@
+"""What must hold of a loss, a gradient, a Hessian and an update.
+
+A property takes the trial, the part and a case. It returns None if it holds, and otherwise the evidence.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lrcheck.checks import causes, fits
+from lrcheck.checks.cases import Case, probes
+from lrcheck.checks.conventions import SINGLE
+from lrcheck.checks.differences import differentiate
+from lrcheck.checks.fits import Unjudged
+from lrcheck.checks.formulas import Cause
+from lrcheck.checks.subject import SOLVERS, Misbehaviour
+from lrcheck.checks.trial import Trial, show
+from lrcheck.objective import EPS, Array
+from lrcheck.solvers.descent import lipschitz
+
+
+def keeps_arguments(trial: Trial, part: str, case: Case) -> str | None:
+    subject = trial.subject
+    arguments = subject.solver_arguments(part, case) if part in SOLVERS else subject.layout.arguments(case)
+    before = copy.deepcopy(arguments)
+    subject.solve(part, case, arguments) if part in SOLVERS else subject.call(part, arguments)
+    changed = [name for name in ("X", "y", "w") if not np.array_equal(arguments[name], before[name])]
+    changed = [name for name in changed if name != "w" or part not in SOLVERS]  # a start is the fit's to use
+    return f"{part} changes its argument {' and '.join(changed)} in place" if changed else None
+
+
+def why_arguments_change(trial: Trial, part: str, failures: list[Case]) -> Cause:
+    says = (keeps_arguments(trial, part, failures[0]) or "").removeprefix(f"{part} ")
+    return Cause("mutates-input", says or "changes its arguments in place", "Work on a copy: write a = a - b, not a -= b.")
+
+
+def is_repeatable(trial: Trial, part: str, case: Case) -> str | None:
+    """The result depends on the arguments' values alone: not on earlier calls, nor on which arrays hold them."""
+    subject, size = trial.subject, len(case.w)
+    other = replace(probes(case.n, size, 2)[1], step=case.step)
+
+    def result(arguments: dict[str, Any]) -> Array:
+        return subject.read(part, subject.call(part, arguments), size)
+
+    subject.value(part, probes(case.n + 3, size, 1)[0])
+    kept = subject.call(part, subject.layout.arguments(case))
+    first = subject.read(part, kept, size)
+    for earlier in (replace(other, w=case.w), replace(case.expanded(), labels=1 - case.y), replace(case, w=other.w), case):
+        subject.value(part, other)
+        arguments = subject.layout.arguments(earlier)
+        result(arguments)
+        if earlier is not case and not np.array_equal(subject.read(part, kept, size), first, equal_nan=True):
+            return f"a later call of {part} overwrites the array that an earlier call returned"
+        for name, value in subject.layout.arguments(case).items():
+            if isinstance(value, np.ndarray):
+                arguments[name][...] = value
+            else:
+                arguments[name] = value
+        if not np.allclose(again := result(arguments), first, rtol=1e-5, atol=1e-6 * np.abs(first).max(), equal_nan=True):
+            return f"{part} gives {show(first)}, and after other calls {show(again)}"
+    fresh = replace(other, w=other.w + 0.125)
+    stale = subject.value(part, fresh), subject.value(part, replace(fresh, rows=np.c_[fresh.rows[:, 0], 2 + 3 * fresh.rows[:, 1:]]))
+    if np.array_equal(*stale) and np.isfinite(stale).all() and not np.array_equal(np.round(stale, 6), stale):
+        return f"{part} gives {show(stale[0])} for two different X"
+    return None
+
+
+def why_not_repeatable(trial: Trial, part: str, failures: list[Case]) -> Cause:
+    says = "depends on earlier calls, a global or random numbers, not on its arguments alone"
+    return Cause("stale-state", says, "Remove the cache, accumulator or shared buffer, or key it on all the arguments' values.")
+
+
+def is_logistic(trial: Trial, part: str, case: Case) -> str | None:
+    model = trial.model(part)
+    if np.abs(case.rows @ case.w).max() > 8:
+        raise Unjudged("its logits are large")
+    return trial.mismatch(part, case, model.expected(case), model.allowance(case))
+
+
+def why_not_logistic(trial: Trial, part: str, failures: list[Case]) -> Cause:
+    def passes(case: Case) -> bool:
+        try:
+            return is_logistic(trial, part, case) is None
+        except (Misbehaviour, Unjudged):
+            return False
+
+    return causes.Inquiry(trial.subject, trial.model(part), passes).explain(failures)
+
+
+def survives_large_logits(trial: Trial, part: str, case: Case) -> str | None:
+    # Stable formulas may switch to an asymptote from a logit of 15 or 20, at a cost of about 1e-7.
+    model = trial.model(part)
+    return trial.mismatch(part, case, model.expected(case, exact=True), (1 if model.tolerance == SINGLE else 100) * model.allowance(case))
+
+
+def why_fragile(trial: Trial, part: str, failures: list[Case]) -> Cause:
+    return causes.at_large_logits(trial.subject, trial.model(part))
+
+
+def agrees(trial: Trial, part: str, case: Case) -> str | None:
+    model, anchor = trial.model(part), trial.anchor or trial.model(part)
+    allowance = model.allowance(case) * max(anchor.tolerance / model.tolerance, 1) * 2
+    return trial.mismatch(part, case, model.expected(case, trial.standard(part)), allowance)
+
+
+def why_disagrees(trial: Trial, part: str, failures: list[Case]) -> Cause:
+    anchor = trial.anchor or trial.model(part)
+    name = anchor.part if trial.standard(part) == anchor.convention else "expected"
+    return causes.disagreement(part, trial.model(part).convention, name, trial.standard(part))
+
+
+def matches_differences(trial: Trial, part: str, case: Case) -> str | None:
+    """The gradient against differences of the loss, or the Hessian against differences of the gradient."""
+    lower = "loss" if part == "grad" else "grad"
+    model = trial.model(lower)
+    single = model.tolerance == SINGLE
+    steps = (0.1 if single else 1e-3) / (np.abs(case.rows).max(0) + ~case.rows.any(0))
+    noise = model.allowance(case) * (1 if single else 1e3 * EPS / model.tolerance)
+    estimate, error = differentiate(lambda w: trial.subject.value(lower, replace(case, w=w)), case.w, steps, noise)
+    return trial.mismatch(part, case, estimate, error + 2 * trial.model(part).allowance(case))
+
+
+def is_symmetric_psd(trial: Trial, part: str, case: Case) -> str | None:
+    hessian, allowance = trial.subject.value(part, case), trial.model(part).allowance(case)
+    if not (np.abs(hessian - hessian.T) <= 2 * allowance).all():
+        return f"hess is not symmetric: {show(hessian)}"
+    units = np.sqrt(allowance.diagonal())
+    if (lowest := np.linalg.eigvalsh(hessian / np.outer(units, units))[0]) < -len(hessian):
+        return f"hess has a negative eigenvalue, {-lowest:.2g} times what rounding allows: {show(hessian)}"
+    return None
+
+
+def is_linear_in_step(trial: Trial, part: str, case: Case) -> str | None:
+    small = trial.subject.value(part, replace(case, step=case.step / 8))
+    return trial.mismatch(part, case, small, 3e-6 * (np.abs(small).max() + 8 * np.abs(case.w) / case.step) + 1e-300)
+
+
+def why_not_linear(trial: Trial, part: str, failures: list[Case]) -> Cause:
+    case = probes(7, 3, 1)[0]
+    moves = [step * trial.subject.value(part, replace(case, step=step)) for step in (1e-3, 2e-3, 0.5, 100.0, 200.0)]
+    power = math.log2(np.linalg.norm(moves[1]) / np.linalg.norm(moves[0])) if np.any(moves[0]) and np.any(moves[1]) else math.nan
+    if abs(power) < 1e-3:
+        says = "ignores its step: doubling it does not change the move"
+    elif abs(power - 1) > 0.1:
+        says = f"moves by step ** {power:.2g}, not in proportion to step"
+    elif abs(power - 1) > 1e-7 and np.isclose(moves[1], 2 * moves[0], rtol=1e-9, atol=0).any():
+        return Cause("wrong-step", "moves the weights one after another, each from the new values of the others", "Compute the whole gradient first, then move all weights together.")
+    elif np.allclose(moves[3], moves[4]) or np.linalg.norm(moves[4]) < np.linalg.norm(moves[3]):
+        says = "caps or shrinks a large step, so its real step is not the one given"
+    else:
+        says = "is not one gradient step: its move is not proportional to step, as when it steps twice or decays w afterwards"
+    return Cause("wrong-step", says, "Return w - step * grad(w, X, y).")
+
+
+def descends_below_safe_step(trial: Trial, part: str, case: Case) -> str | None:
+    standard = trial.standard(part)
+    objective = standard.objective(case)
+    step, w = case.step * 2 / (standard.factor(case.n) * lipschitz(objective)), case.w + 0.5
+    for update in range(1, 16):
+        w, before = w - step * trial.subject.value(part, replace(case, w=w, step=step)), objective.loss(w)
+        if not objective.loss(w) <= before * (1 + 10 * trial.model(part).tolerance):
+            return f"at {case.step:g} times the safe step, update {update} raises the loss from {before:.8g} to {objective.loss(w):.8g}"
+    return None
+
+
+def has_the_predicted_rate(trial: Trial, part: str, case: Case) -> str | None:
+    """Start just off the optimum, along its steepest direction: each update multiplies the gap by 1 - 2c."""
+    standard = trial.standard(part)
+    objective, optimum = fits.target(case, standard)
+    values, vectors = np.linalg.eigh(objective.hessian(optimum))
+    step, rate = case.step * 2 / (standard.factor(case.n) * values[-1]), abs(1 - 2 * case.step)
+    updates = math.ceil(math.log(10) / math.log(rate)) if rate > 1 else 3
+    largest_gap = (3e-2 if trial.model(part).tolerance == SINGLE else 1e-3) / np.linalg.norm(case.rows, axis=1).max()
+    gap = largest_gap / max(rate**updates, 1)
+    w = optimum + gap * vectors[:, -1]
+    for _ in range(updates):
+        w = w - step * trial.subject.value(part, replace(case, w=w, step=step))
+    growth = float(np.linalg.norm(w - optimum)) / gap
+    if abs(growth - rate**updates) <= 0.1 * max(rate**updates, 1):
+        return None
+    return f"at {case.step:g} times the critical step, {updates} updates multiply the distance to the optimum by {growth:.4g}, not {rate**updates:.4g}"
+
+
+def why_another_threshold(trial: Trial, part: str, failures: list[Case]) -> Cause:
+    return Cause("wrong-step", "does not have the stability threshold that its gradient implies", "Return w - step * grad(w, X, y).")

@@ -1,0 +1,243 @@
+"""The implementation under test, behind one calling convention whatever its own."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import sysconfig
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lrcheck.checks import binding
+from lrcheck.checks.cases import Case, fit_probes
+from lrcheck.objective import Array
+from lrcheck.problem import require_choice
+from lrcheck.results import InputError
+
+PARTS = ("loss", "grad", "hess", "update", "fit", "estimator")
+DERIVATIVES = PARTS[:4]  # an update is judged by the gradient that it implies
+SOLVERS = PARTS[4:]
+
+
+@dataclass(frozen=True)
+class Layout:
+    intercept: str = "first"  # or "last", or "separate": f(w, b, X, y)
+    ones_column: bool = True  # whether X holds a column of ones where w holds the intercept
+    labels: str = "01"  # or "pm1"
+    transposed: bool = False  # X has one column for each example
+    column_vectors: bool = False  # w and y are 2-D
+    args: str | None = None  # the order of the arguments, such as "X,y,w"
+
+    def __post_init__(self) -> None:
+        require_choice("intercept", self.intercept, ("first", "last", "separate"))
+        require_choice("labels", self.labels, ("01", "pm1"))
+        for role in self.order or ():
+            require_choice("name in args", role, ("w", "b", "X", "y", "step"))
+
+    @property
+    def order(self) -> list[str] | None:
+        return self.args.replace(",", " ").split() if self.args else None
+
+    def roles(self, part: str) -> tuple[str, ...]:
+        if part in SOLVERS:
+            return ("X", "y")
+        return ("w", *["b"] * (self.intercept == "separate"), "X", "y", *["step"] * (part == "update"))
+
+    def arguments(self, case: Case, ones: bool = True) -> dict[str, Any]:
+        """Fresh copies, so that code which changes its arguments cannot harm another check."""
+        ones, last = ones and self.ones_column and self.intercept != "separate", self.intercept == "last"
+        X = case.X[:, 1:] if not ones else np.roll(case.X, -1, 1) if last else case.X
+        w = case.w[1:] if self.intercept == "separate" else np.roll(case.w, -1) if last else case.w
+        y = 2 * case.y - 1 if self.labels == "pm1" else case.y
+        if self.column_vectors:
+            w, y = w[:, None], y[None] if self.transposed else y[:, None]
+        X = X.T if self.transposed else X
+        return {"w": w.copy(), "b": float(case.w[0]), "X": X.copy(), "y": y.copy(), "step": case.step}
+
+
+class Misbehaviour(Exception):
+    """The user's code raised, or returned something that is not an answer."""
+
+    def __init__(self, part: str, says: str, error: BaseException | None = None, shape: tuple[int, ...] | None = None) -> None:
+        super().__init__(f"{part} {says}")
+        self.part, self.says, self.error, self.shape = part, says, error, shape
+        self.case: Case | None = None
+
+
+class Subject:
+    def __init__(self, functions: dict[str, Any], layout: Layout) -> None:
+        self.functions, self.layout = functions, layout
+        self.parts = tuple(part for part in PARTS if part in functions)
+        for part, function in functions.items():
+            if not (hasattr(function, "fit") if part == "estimator" else callable(function)):
+                wanted = "have a fit method" if part == "estimator" else "be a function"
+                raise InputError(f"{part} must {wanted}; it is of type {type(function).__name__}.")
+        self._calls: dict[str, Callable[..., Any]] = {
+            part: binding.bind(functions[part], part, layout.roles(part), layout.order if part != "fit" else None)
+            for part in self.parts
+            if part != "estimator"
+        }
+        self._fit_needs_ones: bool | None = None
+
+    def call(self, part: str, arguments: dict[str, Any]) -> Any:
+        return guarded(part, lambda: self._calls[part](**arguments))
+
+    def value(self, part: str, case: Case) -> Array:
+        """The part's result at this case, intercept first. For an update, the gradient that it implies."""
+        try:
+            if part in SOLVERS:
+                return self.solve(part, case)[0]
+            result = self.read(part, self.call(part, self.layout.arguments(case)), len(case.w))
+        except Misbehaviour as misbehaviour:
+            misbehaviour.case = case
+            raise
+        return (case.w - result) / case.step if part == "update" else result
+
+    def read(self, part: str, result: Any, size: int) -> Array:
+        layout = self.layout
+        if isinstance(result, dict) and {"dw", "db"} <= result.keys():
+            result = result["dw"], result["db"]
+        if part not in ("loss", "hess") and isinstance(result, tuple | list) and len(result) == 2:
+            first, second = (_array(part, item).ravel() for item in result)
+            if (layout.intercept == "separate" or np.ndim(result[0]) + np.ndim(result[1])) and first.size + second.size == size:
+                intercept_first = second.size > 1 or (first.size == 1 and np.ndim(result[0]) < np.ndim(result[1]))
+                return np.r_[first, second] if intercept_first else np.r_[second, first]
+        values = _array(part, result)
+        wanted = {"loss": (), "hess": (size, size)}.get(part, (size,))
+        if values.squeeze().shape != wanted:
+            needed = {"loss": "one number", "hess": f"a {size} x {size} matrix"}.get(part, f"{size} numbers")
+            raise Misbehaviour(part, f"returns an array of shape {values.shape} where {needed} should be", shape=values.shape)
+        values = values.squeeze()
+        return values if layout.intercept == "first" or not wanted else np.roll(values, 1, tuple(range(values.ndim)))
+
+    def accepts_weights(self, part: str) -> bool:
+        function = self.functions[part].fit if part == "estimator" else self.functions[part]
+        try:
+            return "sample_weight" in inspect.signature(function).parameters
+        except ValueError:
+            return False
+
+    def solver_arguments(self, part: str, case: Case) -> dict[str, Any]:
+        if part == "estimator":  # scikit-learn's interface fixes the layout, but for the labels
+            ones = not getattr(self.functions[part], "fit_intercept", True)
+            return Layout(labels=self.layout.labels).arguments(case, ones)
+        if self._fit_needs_ones is None:
+            self._fit_needs_ones = self.layout.ones_column and not self._adds_its_own_ones()
+        return self.layout.arguments(case, self._fit_needs_ones)
+
+    def solve(self, part: str, case: Case, arguments: dict[str, Any] | None = None, **extra: Any) -> tuple[Array, Any]:
+        """The fitted weights, intercept first, and whatever the solver returned."""
+        arguments, size = arguments or self.solver_arguments(part, case), len(case.w)
+        if part == "estimator":
+            original = self.functions[part]
+            model = guarded(part, original if isinstance(original, type) else lambda: copy.deepcopy(original))
+            guarded(part, lambda: model.fit(arguments["X"], arguments["y"], **extra))
+            return self._estimator_weights(model, size, arguments["X"].shape[1]), model
+        if extra:
+            call = binding.bind(partial(self.functions[part], **extra), part, ("X", "y"), None)
+            result = guarded(part, lambda: call(**arguments))
+        else:
+            result = self.call(part, arguments)
+        return self._fit_weights(result, size), result
+
+    def _adds_its_own_ones(self) -> bool:
+        """A fit that returns one more weight than X has columns adds the intercept itself."""
+        case = fit_probes()[0]
+        try:
+            self._fit_weights(self.call("fit", self.layout.arguments(case, ones=False)), len(case.w))
+        except Misbehaviour:
+            return False
+        return True
+
+    def _fit_weights(self, result: Any, size: int) -> Array:
+        """Accepts weights alone, with extras such as a loss history after them, or inside a result object."""
+        for name in ("weights", "params", "x"):
+            result = getattr(result, name, result)
+        if isinstance(result, tuple) and result and np.ndim(result[0]):
+            separate = len(result) > 1 and np.size(result[0]) == size - 1 and self.layout.intercept == "separate"
+            result = result[:2] if separate else result[0] if np.size(result[0]) == size else result
+        return self.read("fit", result, size)
+
+    def _estimator_weights(self, model: Any, size: int, columns: int) -> Array:
+        if not hasattr(model, "coef_") and (hasattr(model, "decision_function") or hasattr(model, "predict_proba")):
+            logits = self.estimator_logits(model, np.vstack([np.zeros(columns), np.eye(columns) * 1e-3]))
+            return np.r_[logits[: size - columns], (logits[1:] - logits[0]) * 1e3]
+        coef, intercept = (
+            next((getattr(model, name) for name in names if hasattr(model, name)), None)
+            for names in (("coef_", "coef", "weights", "weights_", "w", "w_", "theta", "beta"), ("intercept_", "bias", "b", "b_"))
+        )
+        if coef is None:
+            raise Misbehaviour("estimator", "has no coef_, decision_function or predict_proba after fit", shape=())
+        coef = _array("estimator", coef).ravel()
+        if columns == size == coef.size:
+            return coef
+        return self.read("estimator", coef if coef.size == size or intercept is None else (coef, np.squeeze(intercept)), size)
+
+    def estimator_logits(self, model: Any, X: Array) -> Array:
+        if hasattr(model, "decision_function"):
+            return _array("estimator", guarded("estimator", lambda: model.decision_function(X.copy()))).ravel()
+        p = self.estimator_probabilities(model, X)
+        logits: Array = np.log(p) - np.log1p(-p)
+        return logits
+
+    def estimator_probabilities(self, model: Any, X: Array) -> Array:
+        p = _array("estimator", guarded("estimator", lambda: model.predict_proba(X.copy())))
+        return p[:, 1] if p.shape == (len(X), 2) else p.ravel()
+
+
+def guarded(part: str, call: Callable[[], Any]) -> Any:
+    try:
+        return call()
+    except (Exception, SystemExit) as error:
+        raise Misbehaviour(part, f"raises {describe_error(error)}", error) from error
+
+
+def describe_error(error: BaseException) -> str:
+    """The exception and the innermost line of the user's own code."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(str(Path(__file__).parents[1]))]
+    libraries = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<frozen")
+    own = [frame for frame in frames if not frame.filename.startswith(libraries)] or frames
+    text = f"{type(error).__name__} ({' '.join(str(error).split())[:200]})"
+    if not own:
+        return text
+    return f"{text} at {Path(own[-1].filename).name} line {own[-1].lineno}" + (f": `{own[-1].line}`" if own[-1].line else "")
+
+
+def _array(part: str, result: Any) -> Array:
+    try:
+        if result is None or isinstance(result, str):
+            raise TypeError
+        result = result.detach().cpu().numpy() if hasattr(result, "detach") else result
+        return np.array(result.toarray() if hasattr(result, "toarray") else result, dtype=float)
+    except (TypeError, ValueError):
+        what = "None" if result is None else f"a {type(result).__name__} that is not an array of numbers"
+        raise Misbehaviour(part, f"returns {what}", shape=()) from None
+
+
+def gather(functions: dict[str, Any], loss_and_grad: Any) -> dict[str, Any]:
+    """The parts that were given. A function that returns loss and gradient together serves as both."""
+    parts = {part: function for part, function in functions.items() if function is not None}
+    if loss_and_grad is not None:
+        if not callable(loss_and_grad) or parts.keys() & {"loss", "grad"}:
+            raise InputError("loss_and_grad must be a function, given in place of loss and grad.")
+        parts |= {"loss": _half(loss_and_grad, "loss"), "grad": _half(loss_and_grad, "grad")}
+    if not parts:
+        raise InputError(f"Nothing to check: pass at least one of {', '.join(PARTS)} or loss_and_grad.")
+    return parts
+
+
+def _half(both: Callable[..., Any], part: str) -> Callable[..., Any]:
+    def half(*args: Any, **kwargs: Any) -> Any:
+        first, *rest = both(*args, **kwargs)
+        if len(rest) == 1 and (isinstance(first, dict | tuple) or np.size(first) > 1):
+            first, rest = rest[0], [first]
+        return first if part == "loss" else rest[0] if len(rest) == 1 else tuple(rest)
+
+    half.__wrapped__ = both  # type: ignore[attr-defined]
+    return half
