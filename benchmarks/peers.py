@@ -1,7 +1,7 @@
 """Other libraries' solvers, called as their own users would, and the table that compares them with ours.
 
-    python -m benchmarks.peers                      # the table in docs/benchmarks.md
-    python -m benchmarks.peers 50000x30:rare:F      # any other problem
+python -m benchmarks.peers                      # the table in docs/benchmarks.md
+python -m benchmarks.peers 50000x30:rare:F      # any other problem
 """
 
 import sys
@@ -26,7 +26,9 @@ def scikit_learn(solver):
 def statsmodels(X, y, tol):
     from statsmodels.discrete.discrete_model import Logit
 
-    return Logit(y, np.c_[np.ones(len(y)), X], check_rank=False).fit(disp=0, tol=tol, skip_hessian=True).params
+    return (
+        Logit(y, np.c_[np.ones(len(y)), X], check_rank=False).fit(disp=0, tol=tol, skip_hessian=True).params
+    )
 
 
 def glum(X, y, tol):
@@ -83,7 +85,9 @@ def race(X, y):
     import lrcheck
 
     truth = problems.true_weights(X, y)
-    problems.require(problems.error(lrcheck.fit(X, y).weights, truth) <= 1e-6, "lrcheck.fit is off by over 1e-6")
+    problems.require(
+        problems.error(lrcheck.fit(X, y).weights, truth) <= 1e-6, "lrcheck.fit is off by over 1e-6"
+    )
     times = {"lrcheck": seconds(lambda: lrcheck.fit(X, y))}
     for name, solve in PEERS.items():
         times[name] = np.inf
@@ -104,7 +108,9 @@ def main(specs):
         times = race(*problems.make(rows, columns, kind, order))
         ratio = min(times[name] for name in PEERS) / times["lrcheck"]
         large += [ratio] * (rows >= 100_000)
-        cells = " | ".join(f"{t * 1e3:,.{2 if t < 0.01 else 0}f}" if t < np.inf else "-" for t in times.values())
+        cells = " | ".join(
+            f"{t * 1e3:,.{2 if t < 0.01 else 0}f}" if t < np.inf else "-" for t in times.values()
+        )
         print(f"| {rows:,} x {columns} | {kind} | {order} | {cells} | {ratio:.1f} |", flush=True)
     if large:
         print(f"\nGeometric mean of the ratios from 100,000 rows: {np.exp(np.log(large).mean()):.1f}")

@@ -42,12 +42,18 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_classification_targets(y)
         if (count := len(np.unique(y))) != 2:
             found = "one class" if count == 1 else f"{count} classes"
-            raise InputError(f"Only binary classification is supported. y has {found}; give exactly two labels.")
+            raise InputError(
+                f"Only binary classification is supported. y has {found}; give exactly two labels."
+            )
         options = {name: value for name, value in self.get_params().items() if value is not None}
         result = fit(X, y, sample_weight=sample_weight, **options)
         self.classes_ = result.classes
         self.coef_, self.intercept_ = np.array([result.coef]), np.array([result.intercept])
-        self.n_iter_, self.status_, self.converged_ = max(result.iterations, 1), result.status, result.converged
+        self.n_iter_, self.status_, self.converged_ = (
+            max(result.iterations, 1),
+            result.status,
+            result.converged,
+        )
         return self
 
     def decision_function(self, X: Any) -> Array:

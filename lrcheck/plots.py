@@ -57,7 +57,9 @@ def descent(curves: Sequence[Curve], best: float, scan: Scan, path: Any = None) 
         counts.set_ylim(1, 10)
         counts.text(0.5, 0.5, "no step converges", ha="center", transform=counts.transAxes)
     sizes = [len(losses) for losses in scan.late_losses]
-    late.loglog(np.repeat(scan.steps, sizes), np.concatenate(scan.late_losses), ".", color="black", markersize=1.5)
+    late.loglog(
+        np.repeat(scan.steps, sizes), np.concatenate(scan.late_losses), ".", color="black", markersize=1.5
+    )
     late.set(xlabel=f"step ({scan.reduction} reduction)", ylabel="losses visited in the long run")
     for (name, step), colour, dashes in zip(scan.thresholds.items(), COLOURS[2:0:-1], DASHES[1:]):
         counts.axvline(step, color=colour, linestyle=dashes, label=f"{name} {step:.4g}")
@@ -70,7 +72,9 @@ def _draw_curves(axes: Axes, curves: Sequence[Curve], best: float, title: str, u
     floor = max(best, 1e-3) * 1e-14  # smaller gaps are rounding
     for curve, colour, dashes in zip(curves, cycle(COLOURS), cycle(DASHES)):
         gaps = np.clip(curve.gaps, floor, 1e30)
-        style: dict[str, Any] = {"linestyle": dashes} if len(gaps) > 1 else {"linestyle": "", "marker": "D", "markersize": 9}
+        style: dict[str, Any] = (
+            {"linestyle": dashes} if len(gaps) > 1 else {"linestyle": "", "marker": "D", "markersize": 9}
+        )
         if np.count_nonzero(np.diff(gaps) > 0) > 100:  # a long oscillation would hide the other curves
             style = {"alpha": 0.45, "zorder": 1}
         axes.plot(curve.updates, gaps, color=colour, label=curve.label, linewidth=1.3, **style)
@@ -81,7 +85,13 @@ def _draw_curves(axes: Axes, curves: Sequence[Curve], best: float, title: str, u
     axes.set_xscale("symlog", linthresh=1, linscale=0.3)
     axes.set(yscale="log", xlim=(0, None), title=title, xlabel=unit, ylabel="loss above the best possible")
     axes.grid(alpha=0.25)
-    axes.legend(fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=3 + 2 * (len(curves) > 7), frameon=False)
+    axes.legend(
+        fontsize="small",
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.13),
+        ncols=3 + 2 * (len(curves) > 7),
+        frameon=False,
+    )
 
 
 def _figure(width: float, height: float) -> Figure:

@@ -77,7 +77,16 @@ def make_problem(
         ridge = np.full(len(features) + intercept, l2)
         ridge[: int(intercept and not penalize_intercept)] = 0.0
     objective = Objective(matrix, sign, _weights(sample_weight, len(matrix)), intercept, ridge)
-    return Problem(objective, intercept, l2, bool(penalize_intercept), reduction, features, classes, hasattr(X, 'columns'))
+    return Problem(
+        objective,
+        intercept,
+        l2,
+        bool(penalize_intercept),
+        reduction,
+        features,
+        classes,
+        hasattr(X, "columns"),
+    )
 
 
 def as_matrix(X: Any) -> tuple[Array, tuple[str, ...]]:
@@ -125,7 +134,10 @@ def require_number(name: str, value: Any, zero: bool = False) -> float:
 
 
 def require_count(name: str, value: Any, least: int = 1) -> int:
-    if not (isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())) or int(value) < least:
+    if (
+        not (isinstance(value, Integral) or (isinstance(value, float) and value.is_integer()))
+        or int(value) < least
+    ):
         raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
     return int(value)
 
@@ -142,7 +154,9 @@ def _numbers(values: Any, name: str) -> Array:
         for column in getattr(values, "columns", ()):
             _numbers(np.asarray(values[column]), f"Column {column!r} of {name}")
         hint = " lrcheck.read_table codes text and drops missing rows." if name.endswith("X") else ""
-        raise InputError(f"{name} must hold only real numbers, in rows of equal length: {error}.{hint}") from None
+        raise InputError(
+            f"{name} must hold only real numbers, in rows of equal length: {error}.{hint}"
+        ) from None
 
 
 def _require_finite(values: Array, name: str, columns: tuple[str, ...] = ()) -> None:
@@ -205,7 +219,9 @@ def _weights(sample_weight: Any, rows: int) -> Array | None:
     _require_finite(weight, "sample_weight")
     if weight.min() < 0:
         row = int(weight.argmin())
-        raise InputError(f"sample_weight is negative ({weight[row]:g}) at row {row}; weights must be 0 or more.")
+        raise InputError(
+            f"sample_weight is negative ({weight[row]:g}) at row {row}; weights must be 0 or more."
+        )
     if not weight.any():
         raise InputError("sample_weight is zero on every row; at least one weight must be positive.")
     return weight

@@ -10,7 +10,9 @@ from lrcheck.checks.checking import Checker
 from lrcheck.problem import require_choice
 
 
-def parametrize_with_checks(*, expected_failures: Mapping[str, str] | None = None, **options: Any) -> pytest.MarkDecorator:
+def parametrize_with_checks(
+    *, expected_failures: Mapping[str, str] | None = None, **options: Any
+) -> pytest.MarkDecorator:
     """Decorate `def test_mine(check): check()` to get one test for each property.
 
     `options` are those of `lrcheck.check`. `expected_failures` maps a property's name to the reason; such

@@ -104,7 +104,13 @@ def _simpler(case: Case) -> Iterator[Case]:
 
     def with_repeats(changed: Array) -> Case:
         kept = changed > 0
-        return Case(case.rows[kept], case.labels[kept], case.w, None if changed.max() == 1 else changed[kept], case.step)
+        return Case(
+            case.rows[kept],
+            case.labels[kept],
+            case.w,
+            None if changed.max() == 1 else changed[kept],
+            case.step,
+        )
 
     chunk = count // 2
     while chunk >= max(1, count // 16):
@@ -149,7 +155,10 @@ def probes(rows: int, columns: int, count: int) -> list[Case]:
     """Fixed points in general position, with both labels in unequal numbers."""
     generator = np.random.default_rng([rows, columns])
     return [
-        replace(point(generator, rows, columns, on_grid=False), labels=generator.permutation(1.0 * (np.arange(rows) < 2 + i % 4)))
+        replace(
+            point(generator, rows, columns, on_grid=False),
+            labels=generator.permutation(1.0 * (np.arange(rows) < 2 + i % 4)),
+        )
         for i in range(count)
     ]
 
@@ -157,7 +166,9 @@ def probes(rows: int, columns: int, count: int) -> list[Case]:
 @st.composite
 def _ordinary(draw: st.DrawFn) -> Case:
     columns = draw(st.integers(2, 5))
-    return point(draw(strategies.generators()), columns + draw(st.integers(1, 10)), columns, draw(st.booleans()))
+    return point(
+        draw(strategies.generators()), columns + draw(st.integers(1, 10)), columns, draw(st.booleans())
+    )
 
 
 @st.composite
@@ -180,9 +191,25 @@ def spread_over(case: Case, rows: int) -> Case:
 
 def _shapes() -> list[Case]:
     generator = np.random.default_rng(0)
-    small = [(1, 2), (1, 3), (1, 3), (2, 2), (3, 3), (3, 3), (5, 5), (2, 5), (3, 2), (8, 3), (40, 3), (5, 40), (9, 140)]
+    small = [
+        (1, 2),
+        (1, 3),
+        (1, 3),
+        (2, 2),
+        (3, 3),
+        (3, 3),
+        (5, 5),
+        (2, 5),
+        (3, 2),
+        (8, 3),
+        (40, 3),
+        (5, 40),
+        (9, 140),
+    ]
     tall = [33, 64, 65, 129, 257, 513, 1000, 1025, 2049, 4099, 10_007, 70_001]
-    return [point(generator, *shape, on_grid=False) for shape in small] + [spread_over(probes(7, 3, 1)[0], rows) for rows in tall]
+    return [point(generator, *shape, on_grid=False) for shape in small] + [
+        spread_over(probes(7, 3, 1)[0], rows) for rows in tall
+    ]
 
 
 def _special_values() -> list[Case]:
@@ -201,7 +228,11 @@ def _special_values() -> list[Case]:
 def extremes(sizes: tuple[float, ...] = (1000, 50)) -> list[Case]:
     """One row with a large logit, of either sign and with either label, beside three mild rows."""
     return [
-        Case(np.array([[1, sign * size], [1, 1], [1, -0.5], [1, 0.5]]), np.array([label, 1.0, 0.0, 0.0]), np.array([0.0, 1.0]))
+        Case(
+            np.array([[1, sign * size], [1, 1], [1, -0.5], [1, 0.5]]),
+            np.array([label, 1.0, 0.0, 0.0]),
+            np.array([0.0, 1.0]),
+        )
         for size in sizes
         for sign, label in [(1, 0), (-1, 1), (1, 1), (-1, 0)]
     ]
@@ -221,7 +252,10 @@ def gentle(generator: np.random.Generator, rows: int, features: int) -> Case:
 
 
 def fit_probes() -> list[Case]:
-    return [gentle(np.random.default_rng(seed), rows, features) for seed, rows, features in [(3, 20, 3), (1, 56, 3), (2, 30, 4)]]
+    return [
+        gentle(np.random.default_rng(seed), rows, features)
+        for seed, rows, features in [(3, 20, 3), (1, 56, 3), (2, 30, 4)]
+    ]
 
 
 def _rescaled(units: list[float], means: list[float]) -> Case:
@@ -231,9 +265,18 @@ def _rescaled(units: list[float], means: list[float]) -> Case:
 
 def _leverage() -> list[Case]:
     """Full Newton steps from zero overshoot on these; larger units keep a ridge from saving them."""
-    found = [([0, 0, 0, 80, 1, 2], [0, 1, 0, 1, 1, 0]), ([0, -1, 0, 80, 80, 5], [1, 0, 1, 0, 0, 0]), ([1, -1, 1, 80, 0, -1], [0, 1, 1, 0, 1, 0])]
+    found = [
+        ([0, 0, 0, 80, 1, 2], [0, 1, 0, 1, 1, 0]),
+        ([0, -1, 0, 80, 80, 5], [1, 0, 1, 0, 0, 0]),
+        ([1, -1, 1, 80, 0, -1], [0, 1, 1, 0, 1, 0]),
+    ]
     return [
-        Case(np.c_[np.ones(6), np.multiply(x, unit)], np.array(y, float), np.zeros(2), np.array([60, 1, 1, 1, 1, 1]))
+        Case(
+            np.c_[np.ones(6), np.multiply(x, unit)],
+            np.array(y, float),
+            np.zeros(2),
+            np.array([60, 1, 1, 1, 1, 1]),
+        )
         for unit in (1, 10)
         for x, y in found
     ]
@@ -248,10 +291,18 @@ _gentle = st.builds(gentle, strategies.generators(), st.integers(12, 60), st.int
 ORDINARY = Family(_ordinary(), lambda: probes(7, 3, 2))
 SHAPES = Family(st.builds(point, strategies.generators(), st.integers(1, 6), st.integers(2, 7)), _shapes, 0.3)
 VALUES = Family(_in_other_units(), _special_values, 0.5)
-LARGE_LOGITS = Family(st.builds(with_logits, _ordinary(), st.sampled_from([12, 25, 40, 120, 800, 1e5])), extremes, 0.5)
-STEPS = Family(_with_step(_ordinary(), [0.01, 1.0, 8.0]), lambda: [replace(probes(7, 3, 1)[0], step=s) for s in (1, 0.01, 64)], 0.3)
+LARGE_LOGITS = Family(
+    st.builds(with_logits, _ordinary(), st.sampled_from([12, 25, 40, 120, 800, 1e5])), extremes, 0.5
+)
+STEPS = Family(
+    _with_step(_ordinary(), [0.01, 1.0, 8.0]),
+    lambda: [replace(probes(7, 3, 1)[0], step=s) for s in (1, 0.01, 64)],
+    0.3,
+)
 # Here `step` is a multiple of the threshold that the property is about.
-BELOW_THRESHOLD = Family(_with_step(strategies.well_posed().map(from_data), [0.95, 0.7, 0.3, 0.05]), share=0.4)
+BELOW_THRESHOLD = Family(
+    _with_step(strategies.well_posed().map(from_data), [0.95, 0.7, 0.3, 0.05]), share=0.4
+)
 ABOVE_THRESHOLD = Family(_with_step(strategies.well_posed().map(from_data), [1.05, 1.5, 3, 10]), share=0.4)
 GENTLE = Family(_gentle, fit_probes, 0.25)
 FEW_GENTLE = Family(_gentle, lambda: fit_probes()[:1], 0.1)
@@ -260,6 +311,8 @@ UNSCALED = Family(None, lambda: [_rescaled([8, 0.5], [0, 0]), _rescaled([1, 1], 
 WILD_SCALES = Family(None, lambda: [_rescaled([100, 1], [3, 0]), _rescaled([1e4, 0.1], [5, 0])])
 LEVERAGE = Family(None, _leverage)
 HARSH = Family(
-    st.one_of(strategies.badly_scaled(4), strategies.correlated(), strategies.unbalanced(), strategies.well_posed()).map(from_data),
+    st.one_of(
+        strategies.badly_scaled(4), strategies.correlated(), strategies.unbalanced(), strategies.well_posed()
+    ).map(from_data),
     lambda: WILD_SCALES.fixed() + _leverage(),
 )

@@ -52,10 +52,14 @@ def check(
     fit_tol, examples and seed, and for other layouts intercept, ones_column, labels, transposed,
     column_vectors and args.
     """
-    return Checker(loss=loss, grad=grad, hess=hess, fit=fit, update=update, estimator=estimator, **options).run()
+    return Checker(
+        loss=loss, grad=grad, hess=hess, fit=fit, update=update, estimator=estimator, **options
+    ).run()
 
 
-def replay(name: str, X: Any, y: Any, w: Any = None, *, repeats: Any = None, step: float = 0.25, **options: Any) -> None:
+def replay(
+    name: str, X: Any, y: Any, w: Any = None, *, repeats: Any = None, step: float = 0.25, **options: Any
+) -> None:
     """Try one property on one case, and raise AssertionError if it fails. `options` are those of `check`.
 
     Whatever the layout, X has the column of ones first here, and y is 0 or 1.
@@ -94,14 +98,22 @@ class Checker:
         self.allow = {allow} if isinstance(allow, str) else set(allow)
         for code in self.allow:
             require_choice("code in allow", code, [*CODES, "fragile"])
-        if "intercept" not in rest and any(callable(f) and binding.has_separate_intercept(f) for f in functions.values()):
+        if "intercept" not in rest and any(
+            callable(f) and binding.has_separate_intercept(f) for f in functions.values()
+        ):
             rest["intercept"] = "separate"
         subject = Subject(functions, Layout(**rest))
         self.trial = Trial(subject, pinned(expect), require_number("fit_tol", fit_tol))
         self.examples, self.seed = require_count("examples", examples), require_count("seed", seed, least=0)
         self.properties = catalogue(subject, harsh, None if data is None else _own_data(data))
-        self.given = {name: f for name, f in {**given, "loss_and_grad": loss_and_grad}.items() if f is not None}
-        self.options = rest | ({"expect": self.trial.expect} if expect else {}) | ({"fit_tol": fit_tol} if fit_tol != FIT_TOL else {})
+        self.given = {
+            name: f for name, f in {**given, "loss_and_grad": loss_and_grad}.items() if f is not None
+        }
+        self.options = (
+            rest
+            | ({"expect": self.trial.expect} if expect else {})
+            | ({"fit_tol": fit_tol} if fit_tol != FIT_TOL else {})
+        )
 
     def run(self) -> Report:
         findings: list[Finding] = []
@@ -110,7 +122,9 @@ class Checker:
         with _isolated():
             for each in self.properties:
                 if blocker := next((finding for finding in findings if _blocks(finding, each)), None):
-                    verdicts[each.name] = Verdict("skipped", 0, f"it would only repeat [{blocker.code}] in {listing(blocker.parts)}")
+                    verdicts[each.name] = Verdict(
+                        "skipped", 0, f"it would only repeat [{blocker.code}] in {listing(blocker.parts)}"
+                    )
                     continue
                 progress.info("checking %s", each.name)
                 if id(each.family) not in generated:
@@ -118,7 +132,9 @@ class Checker:
                 verdicts[each.name], finding = self.examine(each, generated[id(each.family)])
                 findings = _merged(findings, finding) if finding else findings
             convention = self.trial.convention
-        return Report(tuple(sorted(findings, key=lambda f: (f.allowed, f.severity != "wrong"))), convention, verdicts)
+        return Report(
+            tuple(sorted(findings, key=lambda f: (f.allowed, f.severity != "wrong"))), convention, verdicts
+        )
 
     def attempt(self, each: Property, case: Case) -> str | Misbehaviour | None:
         """The evidence against the property, if any. Raises Unjudged."""
@@ -143,14 +159,20 @@ class Checker:
 
     def _finding(self, each: Property, found: Case, evidence: str | Misbehaviour) -> Finding:
         trying = each
-        if isinstance(evidence, Misbehaviour) and evidence.case:  # it may be a probe, and not the case at hand
+        if (
+            isinstance(evidence, Misbehaviour) and evidence.case
+        ):  # it may be a probe, and not the case at hand
             found, trying = evidence.case, each._replace(judge=_answers)
 
         def fails(case: Case) -> bool:
             nonlocal evidence
             # A counterexample keeps failing in the same way, and does not slide into another corner.
             with suppress(Unjudged):
-                if not _degenerate(case) - _degenerate(found) and (now := self.attempt(trying, case)) and type(now) is type(evidence):
+                if (
+                    not _degenerate(case) - _degenerate(found)
+                    and (now := self.attempt(trying, case))
+                    and type(now) is type(evidence)
+                ):
                     evidence = now
                     return True
             return False
@@ -165,7 +187,17 @@ class Checker:
         severity = "fragile" if cause.code == "clipping" and each.name.endswith("values") else each.severity
         code = snippet(each.name, each.part, small, printable(str(evidence)), self.given, self.options)
         allowed = bool(self.allow & {cause.code, severity})
-        return Finding(cause.code, severity, (each.part,), each.name, f"{each.part} {cause.says}.", cause.fix, str(evidence), code, allowed)
+        return Finding(
+            cause.code,
+            severity,
+            (each.part,),
+            each.name,
+            f"{each.part} {cause.says}.",
+            cause.fix,
+            str(evidence),
+            code,
+            allowed,
+        )
 
     def _why_it_misbehaves(self, each: Property, problem: Misbehaviour, failures: list[Case]) -> Cause:
         rows, columns = failures[0].X.shape
@@ -173,22 +205,44 @@ class Checker:
             return each.explain(self.trial, each.part, failures)
         if each.name.endswith("leverage") and problem.error:
             return fits.overshoot(problem.says)
-        says, fix = f"{problem.says}, on X with {rows} row{'s' * (rows > 1)} and {columns} columns", "Run the counterexample to see it."
+        says, fix = (
+            f"{problem.says}, on X with {rows} row{'s' * (rows > 1)} and {columns} columns",
+            "Run the counterexample to see it.",
+        )
         if each.name.endswith(("any_shape", "any_values")):
             with suppress(Misbehaviour):
                 if (cause := each.explain(self.trial, each.part, failures)).code != "unexplained":
                     return cause._replace(says=f"{cause.says}: it {problem.says}")
         if problem.shape is not None:
-            fix = "Return the result." if not problem.shape else "Sum over the rows." if problem.shape in [(rows,), (rows, 1)] else "Check the axes of each sum and product."
-            if len(problem.shape) == 2 and rows in problem.shape and 1 not in problem.shape and each.part != "hess":
-                return Cause("broadcasting", says, "An (n, 1) array met an (n,) array; give them one shape." + self._layout_hint(each.part))
-        return Cause("exception" if problem.error else "wrong-shape", says, self._layout_hint(each.part).strip() or fix)
+            fix = (
+                "Return the result."
+                if not problem.shape
+                else "Sum over the rows."
+                if problem.shape in [(rows,), (rows, 1)]
+                else "Check the axes of each sum and product."
+            )
+            if (
+                len(problem.shape) == 2
+                and rows in problem.shape
+                and 1 not in problem.shape
+                and each.part != "hess"
+            ):
+                return Cause(
+                    "broadcasting",
+                    says,
+                    "An (n, 1) array met an (n,) array; give them one shape." + self._layout_hint(each.part),
+                )
+        return Cause(
+            "exception" if problem.error else "wrong-shape", says, self._layout_hint(each.part).strip() or fix
+        )
 
     def _layout_hint(self, part: str) -> str:
         subject = self.trial.subject
         for change in OTHER_LAYOUTS if part in DERIVATIVES else ():
             with suppress(Misbehaviour, InputError):
-                if infer(Subject({part: subject.functions[part]}, replace(subject.layout, **change)), part).lawful:
+                if infer(
+                    Subject({part: subject.functions[part]}, replace(subject.layout, **change)), part
+                ).lawful:
                     return f" It is right with {', '.join(f'{name}={value!r}' for name, value in change.items())}; pass that if it is meant."
         return ""
 
@@ -199,7 +253,12 @@ def _answers(trial: Trial, part: str, case: Case) -> None:
 
 def _degenerate(case: Case) -> set[str]:
     rows, columns = case.X.shape
-    corners = {"one row": rows == 1, "square": rows == columns, "wide": rows < columns, "zero": not (case.rows @ case.w).all()}
+    corners = {
+        "one row": rows == 1,
+        "square": rows == columns,
+        "wide": rows < columns,
+        "zero": not (case.rows @ case.w).all(),
+    }
     return {name for name, applies in corners.items() if applies}
 
 

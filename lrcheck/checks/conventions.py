@@ -47,7 +47,9 @@ class Convention:
     def ridge_text(self) -> str:
         if not self.l2:
             return "no ridge"
-        strength = f"{self.l2:.6g}" + {0: "", 1: " * n", -1: " / n"}.get(self.l2_power, f" * n^{self.l2_power}")
+        strength = f"{self.l2:.6g}" + {0: "", 1: " * n", -1: " / n"}.get(
+            self.l2_power, f" * n^{self.l2_power}"
+        )
         columns = " on standardised columns" * self.standardized
         return f"ridge l2={strength}{columns}, intercept {'' if self.penalize_intercept else 'not '}penalised"
 
@@ -58,20 +60,38 @@ class Convention:
 
 def pinned(expect: Any) -> dict[str, Any]:
     """The fields of a convention that `expect` fixes."""
-    fields = {"reduction": expect} if isinstance(expect, str) else vars(expect) if isinstance(expect, Convention) else expect or {}
+    fields = (
+        {"reduction": expect}
+        if isinstance(expect, str)
+        else vars(expect)
+        if isinstance(expect, Convention)
+        else expect or {}
+    )
     if not isinstance(fields, dict):
-        raise InputError(f"expect must be 'sum', 'mean' or a dict such as {{'reduction': 'mean', 'l2': 0}}, not {expect!r}.")
+        raise InputError(
+            f"expect must be 'sum', 'mean' or a dict such as {{'reduction': 'mean', 'l2': 0}}, not {expect!r}."
+        )
     for name, value in fields.items():
         require_choice("key of expect", name, vars(Convention()))
         if name == "reduction":
             require_choice(name, value, ("sum", "mean"))
         elif name in ("scale", "l2"):
             require_number(f"expect's {name}", value, zero=name == "l2")
-    return ({"scale": 1.0} if "reduction" in fields else {}) | ({"l2_power": 0} if "l2" in fields else {}) | fields
+    return (
+        ({"scale": 1.0} if "reduction" in fields else {})
+        | ({"l2_power": 0} if "l2" in fields else {})
+        | fields
+    )
 
 
 def truth(part: str, objective: Objective, w: Array) -> Array:
-    return objective.loss(w) if part == "loss" else objective.hessian(w) if part == "hess" else -objective.downhill(w)
+    return (
+        objective.loss(w)
+        if part == "loss"
+        else objective.hessian(w)
+        if part == "hess"
+        else -objective.downhill(w)
+    )
 
 
 def ridge_term(part: str, w: Array, mask: Array) -> Array:
@@ -86,8 +106,12 @@ def magnitude(part: str, case: Case, convention: Convention) -> Array:
     rows = counts * (1 + reach * (1 if part == "loss" else curvature(case.rows @ case.w)))
     terms = rows.sum() if part == "loss" else (sizes.T * rows) @ sizes / 4 if part == "hess" else rows @ sizes
     # The ridge was measured on the probes, and is only as sharp as they are.
-    ridge = convention.l2 * float(case.n) ** convention.l2_power + 4 * max(float(case.n) / 7, 1) ** max(convention.l2_power, 0)
-    total: Array = convention.factor(case.n) * (terms + ridge_term(part, np.abs(case.w), np.full(len(case.w), ridge)))
+    ridge = convention.l2 * float(case.n) ** convention.l2_power + 4 * max(float(case.n) / 7, 1) ** max(
+        convention.l2_power, 0
+    )
+    total: Array = convention.factor(case.n) * (
+        terms + ridge_term(part, np.abs(case.w), np.full(len(case.w), ridge))
+    )
     return total + np.abs(case.w) / case.step if part == "update" else total
 
 
@@ -100,7 +124,9 @@ class Reading(NamedTuple):
     misfit: float  # relative to the size of the results
 
 
-def read(part: str, cases: Sequence[Case], results: Sequence[Array], terms: Callable[[Case], list[Array]]) -> Reading:
+def read(
+    part: str, cases: Sequence[Case], results: Sequence[Array], terms: Callable[[Case], list[Array]]
+) -> Reading:
     weights = np.r_[0.0, np.ones(len(cases[0].w) - 1)]
     columns = [[*terms(c), ridge_term(part, c.w, weights), ridge_term(part, c.w, 1 - weights)] for c in cases]
     design = np.concatenate([np.reshape(each, (len(each), -1)).T for each in columns])
@@ -167,7 +193,9 @@ def _is_single_precision(subject: Subject, part: str, case: Case, results: list[
     if not np.isfinite(values).all() or np.array_equal(np.round(values, 9), values):
         return False
     line = [subject.value(part, replace(case, w=case.w * (1 + 1e-5 * k))) for k in range(6)]
-    roughness = np.abs(np.diff(line, 3, axis=0)).max() / (np.abs(values).max() + np.abs(case.w).max() / case.step * (part == "update"))
+    roughness = np.abs(np.diff(line, 3, axis=0)).max() / (
+        np.abs(values).max() + np.abs(case.w).max() / case.step * (part == "update")
+    )
     return bool(1e-10 < roughness < 1e-5)
 
 
@@ -185,12 +213,21 @@ def power_law(readings: list[Reading], index: int, tolerance: float) -> tuple[fl
 
 def tidy(value: float, tolerance: float) -> float:
     """The shortest decimal within the tolerance."""
-    return next(short for digits in range(17) if abs((short := float(f"{value:.{digits}e}")) - value) <= tolerance * abs(value))
+    return next(
+        short
+        for digits in range(17)
+        if abs((short := float(f"{value:.{digits}e}")) - value) <= tolerance * abs(value)
+    )
 
 
 def _convention(readings: list[Reading], tolerance: float) -> Convention | None:
     scale = power_law(readings, 0, tolerance)
-    if scale is None or scale[0] <= 0 or scale[1] not in (0, -1) or max(r.misfit for r in readings) > tolerance:
+    if (
+        scale is None
+        or scale[0] <= 0
+        or scale[1] not in (0, -1)
+        or max(r.misfit for r in readings) > tolerance
+    ):
         return None
     plain = Convention("mean" if scale[1] else "sum", tidy(scale[0], tolerance / 20))
     if not any(r.shares[1:].any() for r in readings):
@@ -203,4 +240,9 @@ def _convention(readings: list[Reading], tolerance: float) -> Convention | None:
         return None
     if intercept[0] and (intercept[1] != ridge[1] or abs(intercept[0] / ridge[0] - 1) > max(blur, tolerance)):
         return None
-    return replace(plain, l2=tidy(ridge[0] / scale[0], blur / 10), l2_power=ridge[1] - scale[1], penalize_intercept=bool(intercept[0]))
+    return replace(
+        plain,
+        l2=tidy(ridge[0] / scale[0], blur / 10),
+        l2_power=ridge[1] - scale[1],
+        penalize_intercept=bool(intercept[0]),
+    )

@@ -27,7 +27,10 @@ def is_optimal(trial: Trial, part: str, case: Case) -> str | None:
 def is_optimal_where_easy(trial: Trial, part: str, case: Case) -> str | None:
     """Only where plain descent with a safe step needs no more than a few thousand updates."""
     objective, optimum = fits.target(case, trial.standard(part))
-    if np.linalg.eigvalsh(objective.hessian(optimum))[0] * 600 < np.linalg.eigvalsh(objective.hessian(0 * optimum))[-1]:
+    if (
+        np.linalg.eigvalsh(objective.hessian(optimum))[0] * 600
+        < np.linalg.eigvalsh(objective.hessian(0 * optimum))[-1]
+    ):
         raise Unjudged("it is too ill-conditioned")
     return is_optimal(trial, part, case)
 
@@ -44,37 +47,69 @@ def why_not_optimal(trial: Trial, part: str, failures: list[Case], setting: str 
     standard, implied = trial.standard(part), trial.implied(part)
     failing = [case for case in fit_probes() if not setting and is_optimal(trial, part, case)]
     if failing and implied is not None and implied.ridge_text() != standard.ridge_text():
-        code, name = ("unexpected-convention", "the expected convention") if "l2" in trial.expect else ("other-objective", trial.anchor.part if trial.anchor else "the loss")
-        return Cause(code, f"solves another objective: it has {implied.ridge_text()}, but {name} has {standard.ridge_text()}", "Use the same penalty in both (scikit-learn's default is C=1, which is l2=1).")
+        code, name = (
+            ("unexpected-convention", "the expected convention")
+            if "l2" in trial.expect
+            else ("other-objective", trial.anchor.part if trial.anchor else "the loss")
+        )
+        return Cause(
+            code,
+            f"solves another objective: it has {implied.ridge_text()}, but {name} has {standard.ridge_text()}",
+            "Use the same penalty in both (scikit-learn's default is C=1, which is l2=1).",
+        )
     return fits.explain(trial.subject, part, [*failing, failures[-1]][0], standard, trial.fit_tol, setting)
 
 
 def _same_answer(trial: Trial, part: str, case: Case, other: Array, change: str) -> str | None:
     goal, w = fits.target(case, trial.standard(part)), trial.subject.value(part, case)
     # Two answers that are each within the tolerance may be twice as far from each other.
-    return None if goal.excess(goal.w + other - w) <= 5 * trial.fit_tol else f"{part} gives {show(w)}, but {change} {show(other)}"
+    return (
+        None
+        if goal.excess(goal.w + other - w) <= 5 * trial.fit_tol
+        else f"{part} gives {show(w)}, but {change} {show(other)}"
+    )
 
 
 def ignores_row_order(trial: Trial, part: str, case: Case) -> str | None:
     order = np.argsort(-case.y, kind="stable")
-    return _same_answer(trial, part, case, trial.subject.value(part, Case(case.X[order], case.y[order], case.w)), "with the rows sorted by label")
+    return _same_answer(
+        trial,
+        part,
+        case,
+        trial.subject.value(part, Case(case.X[order], case.y[order], case.w)),
+        "with the rows sorted by label",
+    )
 
 
 def mirrors_label_flips(trial: Trial, part: str, case: Case) -> str | None:
-    return _same_answer(trial, part, case, -trial.subject.value(part, replace(case, labels=1 - case.labels)), "with the labels flipped, the negative of")
+    return _same_answer(
+        trial,
+        part,
+        case,
+        -trial.subject.value(part, replace(case, labels=1 - case.labels)),
+        "with the labels flipped, the negative of",
+    )
 
 
 def follows_units(trial: Trial, part: str, case: Case) -> str | None:
     """Without a ridge, doubling a column halves its weight. With one, only a change of sign is harmless."""
     units = np.r_[1.0, -1.0 if trial.standard(part).l2 else -2.0, np.ones(len(case.w) - 2)]
     other = trial.subject.value(part, replace(case, rows=case.rows * units)) * units
-    return _same_answer(trial, part, case, other, f"with the first feature times {units[1]:g}, converted back,")
+    return _same_answer(
+        trial, part, case, other, f"with the first feature times {units[1]:g}, converted back,"
+    )
 
 
 def weights_repeat_rows(trial: Trial, part: str, case: Case) -> str | None:
     counts = 1 + np.arange(len(case.rows)) % 3
     other = trial.subject.solve(part, replace(case, repeats=None), sample_weight=1.0 * counts)[0]
-    return _same_answer(trial, part, replace(case, repeats=counts), other, "with weights 1, 2, 3, 1, ... in place of repeated rows")
+    return _same_answer(
+        trial,
+        part,
+        replace(case, repeats=counts),
+        other,
+        "with weights 1, 2, 3, 1, ... in place of repeated rows",
+    )
 
 
 def agrees_with_peers(trial: Trial, part: str, case: Case) -> str | None:
@@ -85,7 +120,9 @@ def agrees_with_peers(trial: Trial, part: str, case: Case) -> str | None:
     l2 = standard.l2 * float(case.n) ** standard.l2_power
     for method in ("sklearn", "statsmodels")[: 1 if l2 else 2]:
         with warnings.catch_warnings(action="ignore"):
-            peer = fitting.fit(case.X[:, 1:], case.y, method, l2=l2, penalize_intercept=standard.penalize_intercept)
+            peer = fitting.fit(
+                case.X[:, 1:], case.y, method, l2=l2, penalize_intercept=standard.penalize_intercept
+            )
         if not peer.converged:
             raise Unjudged(f"{method} fails on it")
         # Measured through the Hessian, the tolerance on each weight follows the conditioning.
@@ -94,8 +131,15 @@ def agrees_with_peers(trial: Trial, part: str, case: Case) -> str | None:
         errors = getattr(result, "standard_errors", getattr(result, "bse", None))
         if method == "statsmodels" and errors is not None:
             reach = np.abs(case.X @ (w - peer.weights)).max()
-            if not np.allclose(errors := trial.subject.read(part, errors, len(w)), peer.standard_errors, rtol=1e-5 + reach, atol=0):
-                return f"{part} has standard errors {show(errors)}; statsmodels has {show(peer.standard_errors)}"
+            if not np.allclose(
+                errors := trial.subject.read(part, errors, len(w)),
+                peer.standard_errors,
+                rtol=1e-5 + reach,
+                atol=0,
+            ):
+                return (
+                    f"{part} has standard errors {show(errors)}; statsmodels has {show(peer.standard_errors)}"
+                )
     return None
 
 
@@ -115,7 +159,12 @@ def predicts_from_its_weights(trial: Trial, part: str, case: Case) -> str | None
         if predicted.shape == labels.shape:
             predicted = np.where(np.abs(logits) < 1e-2, labels, predicted)
         # Models from the GLM tradition predict the probability.
-        results["predict"] = predicted, labels if hasattr(model, "predict_proba") or set(predicted) <= {-1, 0, 1} else np.where(np.abs(logits) < 1e-2, labels, sigmoid(logits))
+        results["predict"] = (
+            predicted,
+            labels
+            if hasattr(model, "predict_proba") or set(predicted) <= {-1, 0, 1}
+            else np.where(np.abs(logits) < 1e-2, labels, sigmoid(logits)),
+        )
     for name, (got, wanted) in results.items():
         if got.shape != wanted.shape or not np.allclose(got, wanted, atol=2e-3):
             return f"{name} gives {show(got)}; the fitted weights give {show(wanted)}"

@@ -67,7 +67,12 @@ def _labels(cause: Cause, change: Callable[[Array], Array]) -> Formula:
 
 def _link(name: str, link: Callable[[Array], Array]) -> Formula:
     cause = Cause("wrong-link", f"computes p as {name}, not as sigmoid(z)", "Use p = 1 / (1 + exp(-z)).")
-    return Formula(cause, lambda z, y: _entropy(link(z), y), lambda z, y: link(z) - y, lambda z, y: link(z) * (1 - link(z)))
+    return Formula(
+        cause,
+        lambda z, y: _entropy(link(z), y),
+        lambda z, y: link(z) - y,
+        lambda z, y: link(z) * (1 - link(z)),
+    )
 
 
 def _loss(name: str, rows: Rows) -> Formula:
@@ -76,11 +81,17 @@ def _loss(name: str, rows: Rows) -> Formula:
 
 
 def _residual(name: str, rows: Rows) -> Formula:
-    return Formula(Cause("wrong-residual", f"multiplies the rows of X by {name}, not by p - y", "Use X'(p - y)."), grad=rows)
+    return Formula(
+        Cause("wrong-residual", f"multiplies the rows of X by {name}, not by p - y", "Use X'(p - y)."),
+        grad=rows,
+    )
 
 
 def _bend(name: str, rows: Rows) -> Formula:
-    return Formula(Cause("wrong-hessian", f"weights the rows by {name}, not by p (1 - p)", "Use X' diag(p (1 - p)) X."), hess=rows)
+    return Formula(
+        Cause("wrong-hessian", f"weights the rows by {name}, not by p (1 - p)", "Use X' diag(p (1 - p)) X."),
+        hess=rows,
+    )
 
 
 def padded(epsilon: float) -> Formula:
@@ -94,24 +105,79 @@ _ALIGN = "Keep each label with its own row."
 _INTERCEPT = "Compute the logits as X @ w, counting the intercept once."
 
 FORMULAS = [
-    Formula(Cause("label-coding", "uses the formula for -1/+1 labels, log(1 + exp(-y z)), on 0/1 labels", _CODING), lambda z, y: row_loss(y * z)),
-    _labels(Cause("label-coding", "puts -1/+1 labels into the formula for 0/1 labels", "Convert with (y + 1) / 2."), lambda y: 2 * y - 1),
-    _labels(Cause("label-coding", "converts labels that are already 0/1 with (y + 1) / 2", _CODING), lambda y: (y + 1) / 2),
-    _labels(Cause("label-coding", "has the classes swapped, or the sign of the logits reversed", "Use p = sigmoid(z) for label 1."), lambda y: 1 - y),
+    Formula(
+        Cause(
+            "label-coding", "uses the formula for -1/+1 labels, log(1 + exp(-y z)), on 0/1 labels", _CODING
+        ),
+        lambda z, y: row_loss(y * z),
+    ),
+    _labels(
+        Cause(
+            "label-coding", "puts -1/+1 labels into the formula for 0/1 labels", "Convert with (y + 1) / 2."
+        ),
+        lambda y: 2 * y - 1,
+    ),
+    _labels(
+        Cause("label-coding", "converts labels that are already 0/1 with (y + 1) / 2", _CODING),
+        lambda y: (y + 1) / 2,
+    ),
+    _labels(
+        Cause(
+            "label-coding",
+            "has the classes swapped, or the sign of the logits reversed",
+            "Use p = sigmoid(z) for label 1.",
+        ),
+        lambda y: 1 - y,
+    ),
     _labels(Cause("label-coding", "treats every label as 1", "Check how y is converted."), np.ones_like),
     _labels(Cause("label-coding", "treats every label as 0", "Check how y is converted."), np.zeros_like),
-    _labels(Cause("broadcasting", "pairs every logit with every label, as (n, 1) against (n,) does", _SHAPES), lambda y: 0 * y + y.mean()),
-    Formula(Cause("broadcasting", "pairs every label with every prediction, as (n, 1) against (n,) does", _SHAPES), grad=lambda z, y: sigmoid(z).mean() - y),
-    Formula(Cause("broadcasting", "multiplies the sum of X by the sum of p - y, not row by row", _SHAPES), grad=lambda z, y: 0 * z + (sigmoid(z) - y).mean()),
+    _labels(
+        Cause("broadcasting", "pairs every logit with every label, as (n, 1) against (n,) does", _SHAPES),
+        lambda y: 0 * y + y.mean(),
+    ),
+    Formula(
+        Cause(
+            "broadcasting", "pairs every label with every prediction, as (n, 1) against (n,) does", _SHAPES
+        ),
+        grad=lambda z, y: sigmoid(z).mean() - y,
+    ),
+    Formula(
+        Cause("broadcasting", "multiplies the sum of X by the sum of p - y, not row by row", _SHAPES),
+        grad=lambda z, y: 0 * z + (sigmoid(z) - y).mean(),
+    ),
     _labels(Cause("misaligned-rows", "reads the labels in reverse order", _ALIGN), lambda y: y[::-1]),
     _labels(Cause("misaligned-rows", "sorts the labels without their rows", _ALIGN), np.sort),
-    *(_labels(Cause("misaligned-rows", "reads the labels one row out of step", _ALIGN), lambda y, k=k: np.roll(y, k)) for k in (1, -1)),  # type: ignore[misc]
-    _seeing(Cause("intercept", "leaves the intercept out of the logits", _INTERCEPT), lambda c: (c.X[:, 1:] @ c.w[1:], c.y)),
-    _seeing(Cause("intercept", "adds the intercept to the logits twice", _INTERCEPT), lambda c: (c.X @ c.w + c.w[0], c.y)),
-    _seeing(Cause("intercept", "subtracts the intercept in the logits", _INTERCEPT), lambda c: (c.X @ c.w - 2 * c.w[0], c.y)),
-    _seeing(Cause("wrong-entries", "leaves the last column out of the logits", _INTERCEPT), lambda c: (c.X[:, :-1] @ c.w[:-1], c.y)),
-    _seeing(Cause("truncation", "truncates X to integers", "Keep X as floats."), lambda c: (np.trunc(c.X) @ c.w, c.y)),
-    _seeing(Cause("truncation", "truncates the logits to integers", "Keep the logits as floats."), lambda c: (np.trunc(c.X @ c.w), c.y)),
+    *(
+        _labels(
+            Cause("misaligned-rows", "reads the labels one row out of step", _ALIGN),
+            lambda y, k=k: np.roll(y, k),
+        )
+        for k in (1, -1)
+    ),  # type: ignore[misc]
+    _seeing(
+        Cause("intercept", "leaves the intercept out of the logits", _INTERCEPT),
+        lambda c: (c.X[:, 1:] @ c.w[1:], c.y),
+    ),
+    _seeing(
+        Cause("intercept", "adds the intercept to the logits twice", _INTERCEPT),
+        lambda c: (c.X @ c.w + c.w[0], c.y),
+    ),
+    _seeing(
+        Cause("intercept", "subtracts the intercept in the logits", _INTERCEPT),
+        lambda c: (c.X @ c.w - 2 * c.w[0], c.y),
+    ),
+    _seeing(
+        Cause("wrong-entries", "leaves the last column out of the logits", _INTERCEPT),
+        lambda c: (c.X[:, :-1] @ c.w[:-1], c.y),
+    ),
+    _seeing(
+        Cause("truncation", "truncates X to integers", "Keep X as floats."),
+        lambda c: (np.trunc(c.X) @ c.w, c.y),
+    ),
+    _seeing(
+        Cause("truncation", "truncates the logits to integers", "Keep the logits as floats."),
+        lambda c: (np.trunc(c.X @ c.w), c.y),
+    ),
     _link("1 / (1 + exp(z)), which lacks the minus sign", residual),
     _link("the bare logit z", lambda z: z),
     _link("the sigmoid applied twice", lambda z: sigmoid(sigmoid(z))),
@@ -126,7 +192,10 @@ FORMULAS = [
     _link("1 / (1 - exp(-z))", lambda z: 1 / (1 - np.exp(-z))),
     _link("a softmax over the rows", lambda z: np.exp(z) / np.exp(z).sum()),
     _link("the normal distribution (probit)", lambda z: np.vectorize(math.erfc)(-z / 2**0.5) / 2),
-    _loss("the squared error (p - y)^2 (an extra factor p (1 - p) in the gradient)", lambda z, y: (sigmoid(z) - y) ** 2),
+    _loss(
+        "the squared error (p - y)^2 (an extra factor p (1 - p) in the gradient)",
+        lambda z, y: (sigmoid(z) - y) ** 2,
+    ),
     _loss("least squares on the logits", lambda z, y: (z - y) ** 2),
     _loss("the absolute error |p - y|", lambda z, y: np.abs(sigmoid(z) - y)),
     _loss("the hinge loss", lambda z, y: np.maximum(1 - (2 * y - 1) * z, 0)),
@@ -136,8 +205,14 @@ FORMULAS = [
     _loss("the focal loss", lambda z, y: (sigmoid(z) - y) ** 2 * _true(z, y)),
     _loss("the term y log(p) alone, without (1 - y) log(1 - p)", lambda z, y: y * row_loss(z)),
     _loss("the term (1 - y) log(1 - p) alone, without y log(p)", lambda z, y: (1 - y) * row_loss(-z)),
-    _loss("a loss with the wrong sign between y log(p) and (1 - y) log(1 - p)", lambda z, y: y * row_loss(z) - (1 - y) * row_loss(-z)),
-    _loss("a loss with 1 - log(p) in place of log(1 - p)", lambda z, y: y * row_loss(z) - (1 - y) * (1 + row_loss(z))),
+    _loss(
+        "a loss with the wrong sign between y log(p) and (1 - y) log(1 - p)",
+        lambda z, y: y * row_loss(z) - (1 - y) * row_loss(-z),
+    ),
+    _loss(
+        "a loss with 1 - log(p) in place of log(1 - p)",
+        lambda z, y: y * row_loss(z) - (1 - y) * (1 + row_loss(z)),
+    ),
     _loss("log(1 + exp(z)) + y z, with the wrong sign on y z", lambda z, y: row_loss(-z) + y * z),
     _loss("log(1 + exp(-z)) - y z, with the wrong sign on z", lambda z, y: row_loss(z) - y * z),
     _loss("log(1 + exp(-|z|)) - y z, which lacks max(z, 0)", lambda z, y: row_loss(np.abs(z)) - y * z),

@@ -36,7 +36,11 @@ def keeps_arguments(trial: Trial, part: str, case: Case) -> str | None:
 
 def why_arguments_change(trial: Trial, part: str, failures: list[Case]) -> Cause:
     says = (keeps_arguments(trial, part, failures[0]) or "").removeprefix(f"{part} ")
-    return Cause("mutates-input", says or "changes its arguments in place", "Work on a copy: write a = a - b, not a -= b.")
+    return Cause(
+        "mutates-input",
+        says or "changes its arguments in place",
+        "Work on a copy: write a = a - b, not a -= b.",
+    )
 
 
 def is_repeatable(trial: Trial, part: str, case: Case) -> str | None:
@@ -50,7 +54,12 @@ def is_repeatable(trial: Trial, part: str, case: Case) -> str | None:
     subject.value(part, probes(case.n + 3, size, 1)[0])
     kept = subject.call(part, subject.layout.arguments(case))
     first = subject.read(part, kept, size)
-    for earlier in (replace(other, w=case.w), replace(case.expanded(), labels=1 - case.y), replace(case, w=other.w), case):
+    for earlier in (
+        replace(other, w=case.w),
+        replace(case.expanded(), labels=1 - case.y),
+        replace(case, w=other.w),
+        case,
+    ):
         subject.value(part, other)
         arguments = subject.layout.arguments(earlier)
         result(arguments)
@@ -61,10 +70,15 @@ def is_repeatable(trial: Trial, part: str, case: Case) -> str | None:
                 arguments[name][...] = value
             else:
                 arguments[name] = value
-        if not np.allclose(again := result(arguments), first, rtol=1e-5, atol=1e-6 * np.abs(first).max(), equal_nan=True):
+        if not np.allclose(
+            again := result(arguments), first, rtol=1e-5, atol=1e-6 * np.abs(first).max(), equal_nan=True
+        ):
             return f"{part} gives {show(first)}, and after other calls {show(again)}"
     fresh = replace(other, w=other.w + 0.125)
-    stale = subject.value(part, fresh), subject.value(part, replace(fresh, rows=np.c_[fresh.rows[:, 0], 2 + 3 * fresh.rows[:, 1:]]))
+    stale = (
+        subject.value(part, fresh),
+        subject.value(part, replace(fresh, rows=np.c_[fresh.rows[:, 0], 2 + 3 * fresh.rows[:, 1:]])),
+    )
     if np.array_equal(*stale) and np.isfinite(stale).all() and not np.array_equal(np.round(stale, 6), stale):
         return f"{part} gives {show(stale[0])} for two different X"
     return None
@@ -72,7 +86,11 @@ def is_repeatable(trial: Trial, part: str, case: Case) -> str | None:
 
 def why_not_repeatable(trial: Trial, part: str, failures: list[Case]) -> Cause:
     says = "depends on earlier calls, a global or random numbers, not on its arguments alone"
-    return Cause("stale-state", says, "Remove the cache, accumulator or shared buffer, or key it on all the arguments' values.")
+    return Cause(
+        "stale-state",
+        says,
+        "Remove the cache, accumulator or shared buffer, or key it on all the arguments' values.",
+    )
 
 
 def is_logistic(trial: Trial, part: str, case: Case) -> str | None:
@@ -95,7 +113,12 @@ def why_not_logistic(trial: Trial, part: str, failures: list[Case]) -> Cause:
 def survives_large_logits(trial: Trial, part: str, case: Case) -> str | None:
     # Stable formulas may switch to an asymptote from a logit of 15 or 20, at a cost of about 1e-7.
     model = trial.model(part)
-    return trial.mismatch(part, case, model.expected(case, exact=True), (1 if model.tolerance == SINGLE else 100) * model.allowance(case))
+    return trial.mismatch(
+        part,
+        case,
+        model.expected(case, exact=True),
+        (1 if model.tolerance == SINGLE else 100) * model.allowance(case),
+    )
 
 
 def why_fragile(trial: Trial, part: str, failures: list[Case]) -> Cause:
@@ -121,7 +144,9 @@ def matches_differences(trial: Trial, part: str, case: Case) -> str | None:
     single = model.tolerance == SINGLE
     steps = (0.1 if single else 1e-3) / (np.abs(case.rows).max(0) + ~case.rows.any(0))
     noise = model.allowance(case) * (1 if single else 1e3 * EPS / model.tolerance)
-    estimate, error = differentiate(lambda w: trial.subject.value(lower, replace(case, w=w)), case.w, steps, noise)
+    estimate, error = differentiate(
+        lambda w: trial.subject.value(lower, replace(case, w=w)), case.w, steps, noise
+    )
     return trial.mismatch(part, case, estimate, error + 2 * trial.model(part).allowance(case))
 
 
@@ -137,19 +162,31 @@ def is_symmetric_psd(trial: Trial, part: str, case: Case) -> str | None:
 
 def is_linear_in_step(trial: Trial, part: str, case: Case) -> str | None:
     small = trial.subject.value(part, replace(case, step=case.step / 8))
-    return trial.mismatch(part, case, small, 3e-6 * (np.abs(small).max() + 8 * np.abs(case.w) / case.step) + 1e-300)
+    return trial.mismatch(
+        part, case, small, 3e-6 * (np.abs(small).max() + 8 * np.abs(case.w) / case.step) + 1e-300
+    )
 
 
 def why_not_linear(trial: Trial, part: str, failures: list[Case]) -> Cause:
     case = probes(7, 3, 1)[0]
-    moves = [step * trial.subject.value(part, replace(case, step=step)) for step in (1e-3, 2e-3, 0.5, 100.0, 200.0)]
-    power = math.log2(np.linalg.norm(moves[1]) / np.linalg.norm(moves[0])) if np.any(moves[0]) and np.any(moves[1]) else math.nan
+    moves = [
+        step * trial.subject.value(part, replace(case, step=step)) for step in (1e-3, 2e-3, 0.5, 100.0, 200.0)
+    ]
+    power = (
+        math.log2(np.linalg.norm(moves[1]) / np.linalg.norm(moves[0]))
+        if np.any(moves[0]) and np.any(moves[1])
+        else math.nan
+    )
     if abs(power) < 1e-3:
         says = "ignores its step: doubling it does not change the move"
     elif abs(power - 1) > 0.1:
         says = f"moves by step ** {power:.2g}, not in proportion to step"
     elif abs(power - 1) > 1e-7 and np.isclose(moves[1], 2 * moves[0], rtol=1e-9, atol=0).any():
-        return Cause("wrong-step", "moves the weights one after another, each from the new values of the others", "Compute the whole gradient first, then move all weights together.")
+        return Cause(
+            "wrong-step",
+            "moves the weights one after another, each from the new values of the others",
+            "Compute the whole gradient first, then move all weights together.",
+        )
     elif np.allclose(moves[3], moves[4]) or np.linalg.norm(moves[4]) < np.linalg.norm(moves[3]):
         says = "caps or shrinks a large step, so its real step is not the one given"
     else:
@@ -175,7 +212,9 @@ def has_the_predicted_rate(trial: Trial, part: str, case: Case) -> str | None:
     values, vectors = np.linalg.eigh(objective.hessian(optimum))
     step, rate = case.step * 2 / (standard.factor(case.n) * values[-1]), abs(1 - 2 * case.step)
     updates = math.ceil(math.log(10) / math.log(rate)) if rate > 1 else 3
-    largest_gap = (3e-2 if trial.model(part).tolerance == SINGLE else 1e-3) / np.linalg.norm(case.rows, axis=1).max()
+    largest_gap = (3e-2 if trial.model(part).tolerance == SINGLE else 1e-3) / np.linalg.norm(
+        case.rows, axis=1
+    ).max()
     gap = largest_gap / max(rate**updates, 1)
     w = optimum + gap * vectors[:, -1]
     for _ in range(updates):
@@ -187,4 +226,8 @@ def has_the_predicted_rate(trial: Trial, part: str, case: Case) -> str | None:
 
 
 def why_another_threshold(trial: Trial, part: str, failures: list[Case]) -> Cause:
-    return Cause("wrong-step", "does not have the stability threshold that its gradient implies", "Return w - step * grad(w, X, y).")
+    return Cause(
+        "wrong-step",
+        "does not have the stability threshold that its gradient implies",
+        "Return w - step * grad(w, X, y).",
+    )

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from lrcheck.checks.conventions import Convention
-from lrcheck.results import Result, counted
+from lrcheck.results import Result, counted, paragraph
 
 CODES = (
     "sign", "scale", "sum-vs-mean", "ridge", "offset", "other-penalty", "unexpected-convention", "label-coding",
@@ -42,8 +42,13 @@ class Finding(Result):
     def _text(self) -> str:
         label = f"{self.severity} [{self.code}]{' (allowed)' * self.allowed}"
         lines = self.counterexample.splitlines()
-        shown = [line if len(line) < 1500 else f"{line[:200]} ...  # cut; finding.counterexample is whole" for line in lines]
-        return "\n".join([textwrap.fill(f"{label}: {self.message}", 96, break_on_hyphens=False), "", textwrap.indent("\n".join(shown), "    ")])
+        shown = [
+            line if len(line) < 1500 else f"{line[:200]} ...  # cut; finding.counterexample is whole"
+            for line in lines
+        ]
+        return "\n".join(
+            [paragraph(f"{label}: {self.message}"), "", textwrap.indent("\n".join(shown), "    ")]
+        )
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,8 @@ class Report(Result):
     def _fields(self) -> dict[str, Any]:
         return {
             "ok": self.ok,
-            "convention": self.convention and {**asdict(self.convention), "description": str(self.convention)},
+            "convention": self.convention
+            and {**asdict(self.convention), "description": str(self.convention)},
             "findings": self.findings,
             "properties": {name: asdict(verdict) for name, verdict in self.properties.items()},
         }
@@ -85,8 +91,20 @@ class Report(Result):
     def _text(self) -> str:
         tally = Counter(verdict.status for verdict in self.properties.values())
         cases = counted(sum(verdict.cases for verdict in self.properties.values()), "case")
-        summary = f"Properties: {', '.join(f'{count} {status}' for status, count in tally.items())} ({cases})."
-        headline = "OK" if self.ok else f"FAILED: {counted(len(self.findings), 'finding')}" if self.findings else "INCONCLUSIVE"
-        unsure = [f"{name} judged no case: {v.detail}." for name, v in self.properties.items() if v.status == "inconclusive"]
+        summary = (
+            f"Properties: {', '.join(f'{count} {status}' for status, count in tally.items())} ({cases})."
+        )
+        headline = (
+            "OK"
+            if self.ok
+            else f"FAILED: {counted(len(self.findings), 'finding')}"
+            if self.findings
+            else "INCONCLUSIVE"
+        )
+        unsure = [
+            f"{name} judged no case: {v.detail}."
+            for name, v in self.properties.items()
+            if v.status == "inconclusive"
+        ]
         convention = [f"Convention: {self.convention}."] * bool(self.convention)
         return "\n\n".join([headline, *map(str, self.findings), "\n".join([*unsure, *convention, summary])])

@@ -64,7 +64,9 @@ class Layout:
 class Misbehaviour(Exception):
     """The user's code raised, or returned something that is not an answer."""
 
-    def __init__(self, part: str, says: str, error: BaseException | None = None, shape: tuple[int, ...] | None = None) -> None:
+    def __init__(
+        self, part: str, says: str, error: BaseException | None = None, shape: tuple[int, ...] | None = None
+    ) -> None:
         super().__init__(f"{part} {says}")
         self.part, self.says, self.error, self.shape = part, says, error, shape
         self.case: Case | None = None
@@ -79,7 +81,9 @@ class Subject:
                 wanted = "have a fit method" if part == "estimator" else "be a function"
                 raise InputError(f"{part} must {wanted}; it is of type {type(function).__name__}.")
         self._calls: dict[str, Callable[..., Any]] = {
-            part: binding.bind(functions[part], part, layout.roles(part), layout.order if part != "fit" else None)
+            part: binding.bind(
+                functions[part], part, layout.roles(part), layout.order if part != "fit" else None
+            )
             for part in self.parts
             if part != "estimator"
         }
@@ -105,16 +109,26 @@ class Subject:
             result = result["dw"], result["db"]
         if part not in ("loss", "hess") and isinstance(result, tuple | list) and len(result) == 2:
             first, second = (_array(part, item).ravel() for item in result)
-            if (layout.intercept == "separate" or np.ndim(result[0]) + np.ndim(result[1])) and first.size + second.size == size:
-                intercept_first = second.size > 1 or (first.size == 1 and np.ndim(result[0]) < np.ndim(result[1]))
+            if (
+                layout.intercept == "separate" or np.ndim(result[0]) + np.ndim(result[1])
+            ) and first.size + second.size == size:
+                intercept_first = second.size > 1 or (
+                    first.size == 1 and np.ndim(result[0]) < np.ndim(result[1])
+                )
                 return np.r_[first, second] if intercept_first else np.r_[second, first]
         values = _array(part, result)
         wanted = {"loss": (), "hess": (size, size)}.get(part, (size,))
         if values.squeeze().shape != wanted:
             needed = {"loss": "one number", "hess": f"a {size} x {size} matrix"}.get(part, f"{size} numbers")
-            raise Misbehaviour(part, f"returns an array of shape {values.shape} where {needed} should be", shape=values.shape)
+            raise Misbehaviour(
+                part, f"returns an array of shape {values.shape} where {needed} should be", shape=values.shape
+            )
         values = values.squeeze()
-        return values if layout.intercept == "first" or not wanted else np.roll(values, 1, tuple(range(values.ndim)))
+        return (
+            values
+            if layout.intercept == "first" or not wanted
+            else np.roll(values, 1, tuple(range(values.ndim)))
+        )
 
     def accepts_weights(self, part: str) -> bool:
         function = self.functions[part].fit if part == "estimator" else self.functions[part]
@@ -131,7 +145,9 @@ class Subject:
             self._fit_needs_ones = self.layout.ones_column and not self._adds_its_own_ones()
         return self.layout.arguments(case, self._fit_needs_ones)
 
-    def solve(self, part: str, case: Case, arguments: dict[str, Any] | None = None, **extra: Any) -> tuple[Array, Any]:
+    def solve(
+        self, part: str, case: Case, arguments: dict[str, Any] | None = None, **extra: Any
+    ) -> tuple[Array, Any]:
         """The fitted weights, intercept first, and whatever the solver returned."""
         arguments, size = arguments or self.solver_arguments(part, case), len(case.w)
         if part == "estimator":
@@ -160,28 +176,43 @@ class Subject:
         for name in ("weights", "params", "x"):
             result = getattr(result, name, result)
         if isinstance(result, tuple) and result and np.ndim(result[0]):
-            separate = len(result) > 1 and np.size(result[0]) == size - 1 and self.layout.intercept == "separate"
+            separate = (
+                len(result) > 1 and np.size(result[0]) == size - 1 and self.layout.intercept == "separate"
+            )
             result = result[:2] if separate else result[0] if np.size(result[0]) == size else result
         return self.read("fit", result, size)
 
     def _estimator_weights(self, model: Any, size: int, columns: int) -> Array:
-        if not hasattr(model, "coef_") and (hasattr(model, "decision_function") or hasattr(model, "predict_proba")):
+        if not hasattr(model, "coef_") and (
+            hasattr(model, "decision_function") or hasattr(model, "predict_proba")
+        ):
             logits = self.estimator_logits(model, np.vstack([np.zeros(columns), np.eye(columns) * 1e-3]))
             return np.r_[logits[: size - columns], (logits[1:] - logits[0]) * 1e3]
         coef, intercept = (
             next((getattr(model, name) for name in names if hasattr(model, name)), None)
-            for names in (("coef_", "coef", "weights", "weights_", "w", "w_", "theta", "beta"), ("intercept_", "bias", "b", "b_"))
+            for names in (
+                ("coef_", "coef", "weights", "weights_", "w", "w_", "theta", "beta"),
+                ("intercept_", "bias", "b", "b_"),
+            )
         )
         if coef is None:
-            raise Misbehaviour("estimator", "has no coef_, decision_function or predict_proba after fit", shape=())
+            raise Misbehaviour(
+                "estimator", "has no coef_, decision_function or predict_proba after fit", shape=()
+            )
         coef = _array("estimator", coef).ravel()
         if columns == size == coef.size:
             return coef
-        return self.read("estimator", coef if coef.size == size or intercept is None else (coef, np.squeeze(intercept)), size)
+        return self.read(
+            "estimator",
+            coef if coef.size == size or intercept is None else (coef, np.squeeze(intercept)),
+            size,
+        )
 
     def estimator_logits(self, model: Any, X: Array) -> Array:
         if hasattr(model, "decision_function"):
-            return _array("estimator", guarded("estimator", lambda: model.decision_function(X.copy()))).ravel()
+            return _array(
+                "estimator", guarded("estimator", lambda: model.decision_function(X.copy()))
+            ).ravel()
         p = self.estimator_probabilities(model, X)
         logits: Array = np.log(p) - np.log1p(-p)
         return logits
@@ -200,13 +231,19 @@ def guarded(part: str, call: Callable[[], Any]) -> Any:
 
 def describe_error(error: BaseException) -> str:
     """The exception and the innermost line of the user's own code."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(str(Path(__file__).parents[1]))]
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(str(Path(__file__).parents[1]))
+    ]
     libraries = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<frozen")
     own = [frame for frame in frames if not frame.filename.startswith(libraries)] or frames
     text = f"{type(error).__name__} ({' '.join(str(error).split())[:200]})"
     if not own:
         return text
-    return f"{text} at {Path(own[-1].filename).name} line {own[-1].lineno}" + (f": `{own[-1].line}`" if own[-1].line else "")
+    return f"{text} at {Path(own[-1].filename).name} line {own[-1].lineno}" + (
+        f": `{own[-1].line}`" if own[-1].line else ""
+    )
 
 
 def _array(part: str, result: Any) -> Array:

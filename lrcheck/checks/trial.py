@@ -27,7 +27,9 @@ class Trial:
         return infer(self.subject, part)
 
     def _implied(self, part: str) -> Convention | None:
-        return fits.implied_convention([self.subject.value(part, case) for case in fit_probes()], self.fit_tol)
+        return fits.implied_convention(
+            [self.subject.value(part, case) for case in fit_probes()], self.fit_tol
+        )
 
     @cached_property
     def anchor(self) -> Model | None:
@@ -37,7 +39,11 @@ class Trial:
             with suppress(Misbehaviour):
                 if part in self.subject.parts and self.model(part).lawful:
                     models.append(self.model(part))
-        return max(models, key=lambda model: sum(_alike(model.convention, other.convention) for other in models), default=None)
+        return max(
+            models,
+            key=lambda model: sum(_alike(model.convention, other.convention) for other in models),
+            default=None,
+        )
 
     @property
     def convention(self) -> Convention | None:
@@ -69,5 +75,7 @@ def show(values: Array) -> str:
 
 
 def _alike(one: Convention, other: Convention) -> bool:
-    close = math.isclose(one.scale, other.scale, rel_tol=1e-5) and math.isclose(one.l2, other.l2, rel_tol=1e-3)
+    close = math.isclose(one.scale, other.scale, rel_tol=1e-5) and math.isclose(
+        one.l2, other.l2, rel_tol=1e-3
+    )
     return close and replace(one, scale=other.scale, l2=other.l2) == other

@@ -79,7 +79,9 @@ class Landscape:
         """Whether plain descent contracts on the whole ball that reaches from the optimum to w."""
         optimum = self.nearest_optimum(w)
         least = np.abs(self.objective.margins(optimum)) - np.linalg.norm(w - optimum) * self.row_norms
-        return step * top_curvature(self.objective, self.objective.weighted(curvature(np.maximum(least, 0)))) < 2
+        return (
+            step * top_curvature(self.objective, self.objective.weighted(curvature(np.maximum(least, 0)))) < 2
+        )
 
     def without_unstable_directions(self, descent: Descent, start: Array) -> Landscape | None:
         """The landscape that descent sees if symmetry keeps it out of every direction that repels."""
@@ -131,20 +133,27 @@ class Landscape:
 
 def survey(problem: Problem) -> Landscape:
     if problem.objective.size > MAX_WEIGHTS:
-        raise InputError(f"A diagnosis handles up to {MAX_WEIGHTS:,} weights, not {problem.objective.size:,}. Use fewer columns.")
+        raise InputError(
+            f"A diagnosis handles up to {MAX_WEIGHTS:,} weights, not {problem.objective.size:,}. Use fewer columns."
+        )
     best = find_optimum(problem.objective)
     exists = best.status in (Status.CONVERGED, Status.RANK_DEFICIENT)
-    limit, at, loss = problem.objective, best.run.w, best.run.history[-1]
-    if best.separation and not best.separation.complete:  # the rows that overlap keep their curvature
-        limit = limit.take(~best.separation.rows)
-        run = find_optimum(limit).run
-        at, loss = run.w, run.history[-1]
+    at, loss = best.run.w, best.run.history[-1]
     complete = best.separation is not None and best.separation.complete
-    final = 0.0 if complete else top_curvature(limit, limit.curvatures(at))
+    # Under quasi-separation, the rows that overlap keep their curvature.
+    final = 0.0 if complete else top_curvature(problem.objective, problem.objective.curvatures(at))
     # Results are completed on first use, so they work on a copy that the caller cannot change.
     problem = replace(problem, objective=replace(problem.objective, X=problem.objective.X.copy()))
     objective = problem.objective.folded()
-    return Landscape(problem, objective, best, at if exists else None, 0.0 if complete else loss, lipschitz(objective), final)
+    return Landscape(
+        problem,
+        objective,
+        best,
+        at if exists else None,
+        0.0 if complete else loss,
+        lipschitz(objective),
+        final,
+    )
 
 
 def _steepest_secants(margins: Array) -> Array:

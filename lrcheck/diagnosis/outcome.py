@@ -49,13 +49,20 @@ class Outcome:
     def miss(self) -> tuple[float, float] | None:
         """Where the run ends: its relative error, and its distance in standard errors."""
         update = self.last_update
-        if update is None or self.land.optimum is None or (update > self.orbit.now and not self.orbit.arrived):
+        if (
+            update is None
+            or self.land.optimum is None
+            or (update > self.orbit.now and not self.orbit.arrived)
+        ):
             return None
         objective, w = self.land.objective, self.orbit.weights_at(update)
         optimum = self.land.nearest_optimum(w)
         pairs = [(w - optimum, optimum), (self.land.probe @ (w - optimum), self.land.probe @ optimum)]
         with np.errstate(all="ignore"):
-            error = max(float(np.linalg.norm(gap) / np.linalg.norm(whole)) if gap.any() else 0.0 for gap, whole in pairs)
+            error = max(
+                float(np.linalg.norm(gap) / np.linalg.norm(whole)) if gap.any() else 0.0
+                for gap, whole in pairs
+            )
             return error, distance(objective, w, optimum)
 
     @property
@@ -66,7 +73,9 @@ class Outcome:
         if self.verdict == Verdict.UNDECIDED:
             return None
         if self.stopped_by_rise:
-            harmless = self.verdict == Verdict.CONVERGES or (self.verdict == Verdict.NO_OPTIMUM and self.orbit.slack > 0)
+            harmless = self.verdict == Verdict.CONVERGES or (
+                self.verdict == Verdict.NO_OPTIMUM and self.orbit.slack > 0
+            )
             return StopVerdict.FALSE_ALARM if harmless else StopVerdict.SOUND
         if self.verdict != Verdict.CONVERGES or self.miss is None:
             return StopVerdict.FALSE_CONVERGENCE
@@ -96,14 +105,22 @@ class Outcome:
                         index = chunk[hits.argmax()]
                         between = np.linspace(max(index - 1, 0), index, 17)[1:]  # matters only across a jump
                         points = path[index] + np.outer(index - between, path[index - 1] - path[index])
-                        found[kind] = int(np.ceil(np.interp(between[failures(points)[kind].argmax()], np.arange(len(updates)), updates)))
+                        found[kind] = int(
+                            np.ceil(
+                                np.interp(
+                                    between[failures(points)[kind].argmax()], np.arange(len(updates)), updates
+                                )
+                            )
+                        )
                 if "NaN" in found:
                     break
         last = min(found.get("NaN", np.inf), np.inf if self.last_update is None else self.last_update)
         return {kind: update for kind, update in found.items() if update <= last}
 
 
-def predict(land: Landscape, descent: Descent, start: Array, max_iter: int | None = None, effort: float = 1.0) -> Outcome:
+def predict(
+    land: Landscape, descent: Descent, start: Array, max_iter: int | None = None, effort: float = 1.0
+) -> Outcome:
     with np.errstate(all="ignore"):
         repels = land.optimum is not None and descent.step * land.final_curvature >= descent.stable_below
         confined = land.without_unstable_directions(descent, start) if repels else None
@@ -114,7 +131,9 @@ def predict(land: Landscape, descent: Descent, start: Array, max_iter: int | Non
             twin = Orbit(orbit.land, replace(descent, step=descent.step * (1 + 16 * EPS)), start, effort)
             if twin.arrived if verdict == Verdict.CYCLES else twin.period:
                 verdict, proved = Verdict.UNDECIDED, False
-                reason = "The run wanders so wildly that rounding decides whether it finds the optimum (observed)."
+                reason = (
+                    "The run wanders so wildly that rounding decides whether it finds the optimum (observed)."
+                )
     return Outcome(land, descent, start, orbit, verdict, proved, reason, max_iter, erratic)
 
 
@@ -125,46 +144,90 @@ def _judge(orbit: Orbit, symmetric: bool) -> tuple[Verdict, bool, str]:
     seen = f"{counted(orbit.now, 'update')}"
     if descent.step * l2 >= descent.stable_below and not symmetric and _grows(orbit):
         everywhere = land.objective.ridge is not None and land.objective.ridge.all() and not descent.momentum
-        return Verdict.BLOWS_UP, bool(everywhere), (
-            f"The step is at or above {descent.stable_below * divisor / l2:.4g}, where the ridge alone overshoots "
-            f"at every update, so the weights grow without bound ({'proved' if everywhere else 'observed'})."
+        return (
+            Verdict.BLOWS_UP,
+            bool(everywhere),
+            (
+                f"The step is at or above {descent.stable_below * divisor / l2:.4g}, where the ridge alone overshoots "
+                f"at every update, so the weights grow without bound ({'proved' if everywhere else 'observed'})."
+            ),
         )
     if land.best.separation:
-        wobbles = f" The step is also above {critical} of the overlapping rows, so the loss oscillates." * (orbit.slack < 0)
-        return Verdict.NO_OPTIMUM, True, f"The data are separated, so the weights grow for ever at any step (proved).{wobbles}"
+        wobbles = f" The step is also above {critical} of the overlapping rows, so the loss oscillates." * (
+            orbit.slack < 0
+        )
+        return (
+            Verdict.NO_OPTIMUM,
+            True,
+            f"The data are separated, so the weights grow for ever at any step (proved).{wobbles}",
+        )
     if land.optimum is None:
         return Verdict.UNDECIDED, False, "No optimum could be found or ruled out."
     if symmetric and orbit.arrived:
-        return Verdict.CONVERGES, False, (
-            "The optimum repels at this step, but symmetry keeps this start out of the directions that repel "
-            "(observed). Any nudge, even from rounding, makes the run diverge."
+        return (
+            Verdict.CONVERGES,
+            False,
+            (
+                "The optimum repels at this step, but symmetry keeps this start out of the directions that repel "
+                "(observed). Any nudge, even from rounding, makes the run diverge."
+            ),
         )
     if orbit.slack <= 0:
         if orbit.period:
             motion = f"oscillate with period {orbit.period}"
         else:
-            motion = "wander chaotically" if orbit.is_chaotic() else f"oscillate, with no fixed period in {seen}"
-        return Verdict.DIVERGES, True, (
-            f"The step is above {critical}, so the optimum repels (proved). The weights stay bounded and {motion} (observed)."
+            motion = (
+                "wander chaotically" if orbit.is_chaotic() else f"oscillate, with no fixed period in {seen}"
+            )
+        return (
+            Verdict.DIVERGES,
+            True,
+            (
+                f"The step is above {critical}, so the optimum repels (proved). The weights stay bounded and {motion} (observed)."
+            ),
         )
     below = f"The step is {'well ' * (orbit.slack > 0.5)}below {critical}"
     if orbit.guaranteed and descent.step * land.most_curvature < 2:
         safe = 2 * divisor / land.most_curvature
-        return Verdict.CONVERGES, True, f"The step is below the safe step {safe:.4g}, so the loss never rises (proved)."
-    if orbit.guaranteed:
-        return Verdict.CONVERGES, True, f"{below}, and every update brings the weights nearer to the optimum (proved)."
-    if orbit.trapped:
-        return Verdict.CONVERGES, True, f"{below}, and the run enters a region from which it must converge (proved)."
-    if orbit.arrived:
-        return Verdict.CONVERGES, False, f"{below}, so the optimum attracts (proved), and this run reaches it (observed)."
-    if orbit.period and not symmetric:
-        return Verdict.CYCLES, False, (
-            f"{below}, so the optimum attracts runs that come near (proved), but this one is caught in a stable "
-            f"cycle of period {orbit.period} (observed)."
+        return (
+            Verdict.CONVERGES,
+            True,
+            f"The step is below the safe step {safe:.4g}, so the loss never rises (proved).",
         )
-    return Verdict.UNDECIDED, False, (
-        f"{below}, so the optimum attracts runs that come near (proved), but this one had neither arrived "
-        f"nor settled after {seen} (observed)."
+    if orbit.guaranteed:
+        return (
+            Verdict.CONVERGES,
+            True,
+            f"{below}, and every update brings the weights nearer to the optimum (proved).",
+        )
+    if orbit.trapped:
+        return (
+            Verdict.CONVERGES,
+            True,
+            f"{below}, and the run enters a region from which it must converge (proved).",
+        )
+    if orbit.arrived:
+        return (
+            Verdict.CONVERGES,
+            False,
+            f"{below}, so the optimum attracts (proved), and this run reaches it (observed).",
+        )
+    if orbit.period and not symmetric:
+        return (
+            Verdict.CYCLES,
+            False,
+            (
+                f"{below}, so the optimum attracts runs that come near (proved), but this one is caught in a stable "
+                f"cycle of period {orbit.period} (observed)."
+            ),
+        )
+    return (
+        Verdict.UNDECIDED,
+        False,
+        (
+            f"{below}, so the optimum attracts runs that come near (proved), but this one had neither arrived "
+            f"nor settled after {seen} (observed)."
+        ),
     )
 
 

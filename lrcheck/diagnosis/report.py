@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -18,7 +17,7 @@ from lrcheck.diagnosis.outcome import Outcome, predict
 from lrcheck.diagnosis.scan import scan
 from lrcheck.diagnosis.verdicts import StopVerdict, Verdict
 from lrcheck.objective import Array
-from lrcheck.results import Result, table
+from lrcheck.results import Result, paragraph, table
 from lrcheck.solvers.descent import Descent
 from lrcheck.solvers.run import Status
 
@@ -36,7 +35,9 @@ class Setting:
     max_iter: int | None
 
     def run(self, step: float) -> Outcome:
-        return predict(self.land, replace(self.descent, step=step / self.land.problem.divisor), self.start, self.max_iter)
+        return predict(
+            self.land, replace(self.descent, step=step / self.land.problem.divisor), self.start, self.max_iter
+        )
 
     @cached_property
     def advice(self) -> tuple[Advice, ...]:
@@ -96,10 +97,14 @@ class _Findings(Result):
             assert diagnosis._outcome is not None
             updates, _, losses = diagnosis._outcome.orbit.history
             label = f"step {diagnosis.step:g}: {diagnosis.verdict}"
-            curves.append(plots.Curve(label, updates, (losses - best) / divisor, diagnosis._outcome.last_update))
+            curves.append(
+                plots.Curve(label, updates, (losses - best) / divisor, diagnosis._outcome.last_update)
+            )
         thresholds = {"safe step": self.safe_step, "critical step": self.critical_step}
         marks = {name: step for name, step in thresholds.items() if step is not None and step < np.inf}
-        return plots.descent(curves, best / divisor, scan(setting.land, setting.descent, setting.start, marks), path)
+        return plots.descent(
+            curves, best / divisor, scan(setting.land, setting.descent, setting.start, marks), path
+        )
 
     def _runs(self) -> Sequence[Diagnosis]:
         raise NotImplementedError
@@ -122,11 +127,13 @@ class _Findings(Result):
             header = ["step", "verdict", "stop", "updates", "error at stop"]
             parts = [table([header, *(run._cells() for run in runs)], left=3)]
         else:
-            parts = [_paragraph("", " ".join([run.reason, *run._asides()])) for run in runs]
+            parts = [paragraph(" ".join([run.reason, *run._asides()])) for run in runs]
         if self.data["optimum"] == "unique" and land.conditioning:
             data = f"A unique optimum exists (proved). {land.conditioning.describe()}"
         else:
-            data = land.best.obstacle(land.problem) + " (Proved, to rounding.)" * (land.best.status != Status.STALLED)
+            data = land.best.obstacle(land.problem) + " (Proved, to rounding.)" * (
+                land.best.status != Status.STALLED
+            )
         steps = f"For the {'summed' if self.reduction == 'sum' else 'mean'} gradient (reduction={self.reduction}): "
         steps += f"below the safe step {self.safe_step:.4g} the loss never rises{' without momentum' * bool(descent.momentum)}"
         if self.critical_step is not None:
@@ -134,10 +141,12 @@ class _Findings(Result):
             steps += f"; above the critical step {self.critical_step:.4g} {target}"
         rule = "the mean loss changes by" if descent.stop == "loss_change" else "the mean gradient's norm is"
         sections = [
-            _paragraph("Data:", data),
-            _paragraph("Steps:", f"{steps} (proved)."),
-            _paragraph("Stop:", f"When {rule} at most {descent.tol:g}{', or the loss rises' * descent.stop_on_rise}."),
-            *(_paragraph("Advice:" if i == 0 else " ", piece.message) for i, piece in enumerate(self.advice)),
+            paragraph(data, "Data:"),
+            paragraph(f"{steps} (proved).", "Steps:"),
+            paragraph(
+                f"When {rule} at most {descent.tol:g}{', or the loss rises' * descent.stop_on_rise}.", "Stop:"
+            ),
+            *(paragraph(piece.message, " " if i else "Advice:") for i, piece in enumerate(self.advice)),
         ]
         return "\n\n".join([*parts, "\n".join(sections)])
 
@@ -221,7 +230,9 @@ class Diagnosis(_Findings):
         if other is not None and other not in (self.verdict, Verdict.UNDECIDED):
             name = "mean" if self.reduction == "sum" else "sum"
             verb = "averages" if name == "mean" else "sums"
-            asides.append(f"If your code {verb} over the rows (reduction={name}), this step {wording.PHRASES[other]}.")
+            asides.append(
+                f"If your code {verb} over the rows (reduction={name}), this step {wording.PHRASES[other]}."
+            )
         return [aside for aside in asides if aside]
 
     def _cells(self) -> list[str]:
@@ -256,8 +267,3 @@ class Sweep(_Findings):
 
     def _runs(self) -> Sequence[Diagnosis]:
         return self.steps
-
-
-def _paragraph(label: str, text: str) -> str:
-    indent = 8 if label else 0
-    return textwrap.fill(text, 96, initial_indent=label.ljust(indent), subsequent_indent=" " * indent, break_on_hyphens=False)

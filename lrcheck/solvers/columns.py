@@ -47,9 +47,15 @@ def even_rows(objective: Objective) -> Callable[[Objective], Array]:
     return factors
 
 
-def whiten(objective: Objective, factors: Callable[[Objective], Array], ridge_times: float = 1.0) -> Whitening:
+def whiten(
+    objective: Objective, factors: Callable[[Objective], Array], ridge_times: float = 1.0
+) -> Whitening:
     """From a QR factorisation of diag(factors)^(1/2) Z, which keeps the digits that a Gram matrix loses."""
-    triangle = np.zeros((0, objective.size)) if objective.ridge is None else np.sqrt(ridge_times * objective.ridge_matrix)
+    triangle = (
+        np.zeros((0, objective.size))
+        if objective.ridge is None
+        else np.sqrt(ridge_times * objective.ridge_matrix)
+    )
     for block in objective.blocks():
         roots, length = np.sqrt(factors(block)), max(2048, 4 * objective.size)
         for cut in (slice(first, first + length) for first in range(0, block.rows, length)):

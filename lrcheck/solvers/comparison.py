@@ -11,7 +11,7 @@ import numpy as np
 
 from lrcheck import plots
 from lrcheck.problem import make_problem, require_choice
-from lrcheck.results import InputError, Result, table
+from lrcheck.results import InputError, Result, paragraph, table
 from lrcheck.solvers.fitting import METHODS, Fit, judge, run_method
 from lrcheck.solvers.optimum import find_optimum
 from lrcheck.solvers.run import Status, Unsupported, progress
@@ -42,7 +42,10 @@ class Row(Result):
         return None if self.fit is None and name in FIGURES else getattr(self.fit, name)
 
     def _fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("method", "status", "converged", "message", *FIGURES, "seconds")}
+        return {
+            name: getattr(self, name)
+            for name in ("method", "status", "converged", "message", *FIGURES, "seconds")
+        }
 
     def _text(self) -> str:
         return f"{self.status}: {self.message}"
@@ -53,7 +56,14 @@ class Row(Result):
         counts = [f"{getattr(self.fit, name):,}" for name in FIGURES[2:]]
         counts[1:] = counts[1:] if self.fit.evaluations else ["-", "-"]
         distance = "-" if np.isnan(self.fit.distance) else f"{self.fit.distance:.1e}"
-        return [self.method, self.status, f"{self.fit.loss:.8g}", distance, *counts, f"{self.seconds * 1e3:,.1f}"]
+        return [
+            self.method,
+            self.status,
+            f"{self.fit.loss:.8g}",
+            distance,
+            *counts,
+            f"{self.seconds * 1e3:,.1f}",
+        ]
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,7 +85,12 @@ class Comparison(Result):
         fits = [row.fit for row in self.rows if row.fit is not None]
         best = min([self.reference.loss, *(fit.loss for fit in fits)])
         curves = [
-            plots.Curve(fit.method, np.arange(fit.iterations + 1)[-len(fit.history) :], fit.history - best, fit.iterations)
+            plots.Curve(
+                fit.method,
+                np.arange(fit.iterations + 1)[-len(fit.history) :],
+                fit.history - best,
+                fit.iterations,
+            )
             for fit in fits
         ]
         return plots.convergence(curves, best, path)
@@ -86,8 +101,14 @@ class Comparison(Result):
     def _text(self) -> str:
         header = ["method", "status", "loss", "distance", "iterations", "loss calls", "gradient calls", "ms"]
         notes = [row.message for row in self.rows if row.fit is None]
-        notes.append("Distance is from the optimum, in standard errors." if self.reference.converged else self.reference.message)
-        return "\n".join([table([header, *(row._cells() for row in self.rows)], left=2), "", *notes])
+        notes.append(
+            "Distance is from the optimum, in standard errors."
+            if self.reference.converged
+            else self.reference.message
+        )
+        return "\n".join(
+            [table([header, *(row._cells() for row in self.rows)], left=2), "", *map(paragraph, notes)]
+        )
 
 
 def compare(

@@ -96,7 +96,9 @@ def top_curvature(objective: Objective, factors: Array) -> float:
         return image
 
     start = np.random.default_rng(0).normal(size=objective.size)
-    return float(eigsh(LinearOperator((objective.size,) * 2, times, dtype=float), 1, v0=start, tol=1e-10)[0][0])
+    return float(
+        eigsh(LinearOperator((objective.size,) * 2, times, dtype=float), 1, v0=start, tol=1e-10)[0][0]
+    )
 
 
 def lipschitz(objective: Objective) -> float:
@@ -111,7 +113,9 @@ def default_budget(objective: Objective) -> int:
 def descend(objective: Objective, w: Array, descent: Descent, max_iter: int) -> Run:
     velocity, done, history = np.zeros_like(w), 0, [np.atleast_1d(objective.loss(w))]
     while True:
-        stretch = descent.advance(objective, w, velocity, min(stretch_length(objective, done), max_iter - done))
+        stretch = descent.advance(
+            objective, w, velocity, min(stretch_length(objective, done), max_iter - done)
+        )
         count = len(stretch.iterates) - 1
         endings = [
             (rises(stretch.losses) if descent.stop_on_rise else [], Status.LOSS_ROSE),
@@ -137,7 +141,9 @@ def stochastic_descent(
     generator = np.random.default_rng(require_count("seed", seed, least=0))
     batches = -(-objective.rows // batch_size)
     if step is None:
-        steepest_row = objective.weighted(np.einsum("ij,ij->i", objective.X, objective.X) + objective.intercept).max()
+        steepest_row = objective.weighted(
+            np.einsum("ij,ij->i", objective.X, objective.X) + objective.intercept
+        ).max()
         step = 1 / ((lipschitz(objective) + batches * steepest_row / 4) or 1.0)
     history, claim = [float(objective.loss(w))], Status.MAX_ITER
     for epoch in range(epochs):

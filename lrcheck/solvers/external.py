@@ -21,7 +21,9 @@ def minimize(objective: Objective, w: Array, method: str, tol: float, max_iter: 
 
     def record(intermediate_result: Any) -> None:
         history.append(float(intermediate_result.fun))
-        progress.info("%s: iteration %d, summed loss %.8g", SCIPY_NAMES[method], len(history) - 1, history[-1])
+        progress.info(
+            "%s: iteration %d, summed loss %.8g", SCIPY_NAMES[method], len(history) - 1, history[-1]
+        )
 
     def loss(w: Array) -> Any:
         return float(objective.loss(w)) if method == "powell" else objective.evaluate(w)[1:]
@@ -33,7 +35,11 @@ def minimize(objective: Objective, w: Array, method: str, tol: float, max_iter: 
         options |= {"ftol": 0.0, "maxfun": 20 * max_iter}
     with warnings.catch_warnings(action="ignore"):
         found = optimize.minimize(
-            loss, w, method=SCIPY_NAMES[method], jac=method != "powell", callback=record,
+            loss,
+            w,
+            method=SCIPY_NAMES[method],
+            jac=method != "powell",
+            callback=record,
             options={**options, "maxiter": max_iter},
         )
     claim = Status.MAX_ITER if found.nit >= max_iter else Status.CONVERGED
@@ -46,9 +52,15 @@ def scikit_learn(objective: Objective, tol: float, max_iter: int) -> Run:
     X, y, weight, basis = _prepared(objective, "scikit-learn")
     l2 = 0.0 if objective.ridge is None else objective.ridge.max()
     # scikit-learn never penalises its own intercept, so a penalised one goes in as a column of ones.
-    own_intercept = bool(objective.intercept and l2 and objective.ridge is not None and not objective.ridge[0])
+    own_intercept = bool(
+        objective.intercept and l2 and objective.ridge is not None and not objective.ridge[0]
+    )
     model = LogisticRegression(
-        C=1 / l2 if l2 else np.inf, fit_intercept=own_intercept, solver="newton-cholesky", tol=tol, max_iter=max_iter
+        C=1 / l2 if l2 else np.inf,
+        fit_intercept=own_intercept,
+        solver="newton-cholesky",
+        tol=tol,
+        max_iter=max_iter,
     )
     with warnings.catch_warnings(action="ignore"):
         model.fit(X[:, int(own_intercept) :], y, sample_weight=weight)
@@ -63,15 +75,17 @@ def statsmodels(objective: Objective, tol: float, max_iter: int) -> Run:
     from statsmodels.genmod.generalized_linear_model import GLM
 
     X, y, weight, basis = _prepared(objective, "statsmodels")
-    # Logit ignores weights; GLM honours them.
+    # Logit ignores weights. GLM honours them, but its full steps overshoot unless they start near.
     with warnings.catch_warnings(action="ignore"):
         try:
-            found = GLM(y, X, Binomial(), var_weights=weight).fit(maxiter=max_iter, tol=tol, tol_criterion="params")
+            model = GLM(y, X, Binomial(), var_weights=weight)
+            near = model.fit(np.zeros(X.shape[1]), max_iter, "lbfgs", max_start_irls=0, skip_hessian=True)
+            found = model.fit(near.params, max_iter, tol=tol, tol_criterion="params")
         except ValueError as error:
             raise Unsupported(f"statsmodels failed on these data: {error}") from None
         errors = np.sqrt(np.diag(basis @ found.cov_params() @ basis.T))
     run = _peer_run(objective, basis @ found.params, found.fit_history["iteration"], max_iter)
-    return run._replace(standard_errors=errors)
+    return run._replace(iterations=run.iterations + near.mle_retvals["iterations"], standard_errors=errors)
 
 
 def _prepared(objective: Objective, peer: str) -> tuple[Array, Array, Array | None, Array]:

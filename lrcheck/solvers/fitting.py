@@ -12,7 +12,7 @@ import numpy as np
 
 from lrcheck.objective import Array, residual
 from lrcheck.problem import Problem, as_matrix, make_problem, require_choice, require_count, require_number
-from lrcheck.results import InputError, Result, counted, printable, table
+from lrcheck.results import InputError, Result, counted, paragraph, printable, table
 from lrcheck.solvers import descent, external, optimum
 from lrcheck.solvers.certificate import NEAR
 from lrcheck.solvers.optimum import Optimum, find_optimum
@@ -45,6 +45,7 @@ class Fit(Result):
     dependent: tuple[str, ...]
     _problem: Problem = field(kw_only=True)
     _own_errors: Array | None = field(kw_only=True)
+    _separates_all: bool = field(kw_only=True)
 
     @property
     def converged(self) -> bool:
@@ -75,8 +76,12 @@ class Fit(Result):
             return self._own_errors
         objective = self._problem.objective
         with np.errstate(all="ignore"):
-            if not math.isclose(objective.loss(self.weights) / self._problem.divisor, self.loss, rel_tol=1e-3):
-                raise InputError("X has changed since the fit. Read standard_errors first, or fit a copy of X.")
+            if not math.isclose(
+                objective.loss(self.weights) / self._problem.divisor, self.loss, rel_tol=1e-3
+            ):
+                raise InputError(
+                    "X has changed since the fit. Read standard_errors first, or fit a copy of X."
+                )
             return optimum.standard_errors(objective, self.weights)
 
     def decision_function(self, X: Any) -> Array:
@@ -114,10 +119,13 @@ class Fit(Result):
         rows = [["", "weight", "" if errors is None else "standard error"]]
         for j, name in enumerate(self._problem.names):
             weight = f"{self.infinite[name]}infinity" if name in self.infinite else f"{self.weights[j]:.7g}"
+            if name not in self.infinite and (name in self.dependent or self._separates_all):
+                weight = "not determined"
             rows.append([name, weight, "" if errors is None else f"{errors[j]:.4g}"])
         loss = f"{self._problem.reduction.capitalize()} of the rows' losses"
         loss += ", with the ridge" if self._problem.l2 else ""
-        return f"{self.status}: {self.message}\n{loss}: {self.loss:.8g}\n\n{table(rows)}"
+        headline = paragraph(f"{self.status}: {self.message}")
+        return f"{headline}\n{loss}: {self.loss:.8g}\n\n{table(rows)}"
 
 
 def probabilities(logits: Array) -> Array:
@@ -155,13 +163,20 @@ def fit(
 
 
 def run_method(
-    problem: Problem, method: str, start: Any, tol: float | None, max_iter: int | None, options: dict[str, Any]
+    problem: Problem,
+    method: str,
+    start: Any,
+    tol: float | None,
+    max_iter: int | None,
+    options: dict[str, Any],
 ) -> tuple[Run, Optimum | None]:
     """The method's run and, where the method has proved it on the way, the truth about the optimum."""
     require_choice("method", method, METHODS)
     for name in options.keys() - OWN_OPTIONS.get(method, ()):
         owners = " or ".join(repr(owner) for owner, own in OWN_OPTIONS.items() if name in own)
-        raise InputError(f"{name} is an option of method {owners} only." if owners else f"Unknown option {name!r}.")
+        raise InputError(
+            f"{name} is an option of method {owners} only." if owners else f"Unknown option {name!r}."
+        )
     objective, w = problem.objective, None if start is None else problem.start(start)
     budget = None if max_iter is None else require_count("max_iter", max_iter)
     default_tol = {"newton": optimum.TOL, "sklearn": 1e-12}.get(method, 1e-8)
@@ -172,17 +187,23 @@ def run_method(
     if method in ("sklearn", "statsmodels"):
         if w is not None:
             raise InputError(f"Method {method!r} chooses its own start; leave start out.")
-        return (external.scikit_learn if method == "sklearn" else external.statsmodels)(objective, tol, budget or 100), None
+        return (external.scikit_learn if method == "sklearn" else external.statsmodels)(
+            objective, tol, budget or 100
+        ), None
     objective, w = objective.compact(), problem.start(start)
     if method in external.SCIPY_NAMES:
-        return external.minimize(objective, w, method, tol, budget or (200 if method == "powell" else 5000)), None
+        return external.minimize(
+            objective, w, method, tol, budget or (200 if method == "powell" else 5000)
+        ), None
     step = options.get("step")
     step = None if step is None else require_number("step", step) / problem.divisor
     if method == "sgd":
         batch_size, seed = options.get("batch_size", 32), options.get("seed", 0)
         epochs = budget or int(np.clip(2e6 // objective.rows, 3, 100))
         return descent.stochastic_descent(objective, w, step, batch_size, seed, tol, epochs), None
-    rule = descent.Descent(**{**options, "tol": tol, "step": step or 1 / (descent.lipschitz(objective) or 1.0)})
+    rule = descent.Descent(
+        **{**options, "tol": tol, "step": step or 1 / (descent.lipschitz(objective) or 1.0)}
+    )
     run = descent.descend(objective, w, rule, budget or descent.default_budget(objective))
     if step is None or run.claim not in (Status.CONVERGED, Status.MAX_ITER):
         return run, None
@@ -207,15 +228,20 @@ def judge(problem: Problem, method: str, run: Run, best: Optimum) -> Fit:
             "lrcheck.diagnose tells whether the rise was harmless.",
             Status.DIVERGED: f"{method} does not settle at the optimum (stopped after {steps})."
             + (" The step is too large; lrcheck.diagnose gives the limit." if method in OWN_OPTIONS else ""),
-        }.get(status, f"{method} stopped after {steps}, {away}. Lower tol, standardise the columns, or use newton.")
+        }.get(
+            status,
+            f"{method} stopped after {steps}, {away}. Lower tol, standardise the columns, or use newton.",
+        )
     else:
         message = best.obstacle(problem) or f"Newton's method found no optimum in {steps}."
         if best.status in (Status.SEPARATED, Status.RANK_DEFICIENT) and not problem.l2:
-            message += " A ridge (l2) or fewer columns would give a unique optimum." * (not optimum.one_class(problem.objective))
+            message += " A ridge (l2) or fewer columns would give a unique optimum." * (
+                not optimum.one_class(problem.objective)
+            )
     history = np.asarray(run.history) / problem.divisor
     run.w.flags.writeable = history.flags.writeable = False
     return Fit(
         method, status, message, run.w, float(history[-1]), distance, run.iterations, run.evaluations,
         run.gradient_evaluations, history, best.infinite(problem), best.dependent(problem),
-        _problem=problem, _own_errors=run.standard_errors,
+        _problem=problem, _own_errors=run.standard_errors, _separates_all=bool(best.separation and best.separation.complete),
     )  # fmt: skip

@@ -59,7 +59,9 @@ class Optimum:
                 cause += f" ({names[1]} is constant)" if len(names) == 2 and names[0] == "intercept" else ""
             sentences.append(f"{cause}: many different weights fit equally well.")
         if self.status == Status.STALLED:
-            sentences.append("The loss is too flat for double precision to show whether or where an optimum exists.")
+            sentences.append(
+                "The loss is too flat for double precision to show whether or where an optimum exists."
+            )
         return " ".join(sentences)
 
 
@@ -101,7 +103,7 @@ def _careful(objective: Objective, run: Run, max_iter: int) -> Optimum:
         if _certified(work, again):
             return Optimum(found, run, whitening)
     if objective.ridge is None and (separation := find_separation(objective, run.w, usable)):
-        return Optimum(Status.SEPARATED, run, whitening, separation)
+        return Optimum(Status.SEPARATED, _in_the_limit(objective, run, separation), whitening, separation)
 
     # What is left is steep or flat only near the iterate: outliers, slight overlaps, uneven weights.
     if objective.weight is not None:
@@ -125,6 +127,18 @@ def _careful(objective: Objective, run: Run, max_iter: int) -> Optimum:
     return Optimum(Status.STALLED, run, whitening)
 
 
+def _in_the_limit(objective: Objective, run: Run, separation: Separation) -> Run:
+    """Give the finite weights their limits, which the overlapping rows set, and go far along the rest."""
+    if separation.complete:
+        return run
+    limit = find_optimum(objective.take(~separation.rows)).run.w
+    needed = (40 - objective.margins(limit)[separation.rows]) / objective.margins(separation.direction)[
+        separation.rows
+    ]
+    w = limit + max(needed.max(), 0.0) * separation.direction
+    return run._replace(w=w, history=[*run.history[:-1], float(objective.loss(w))])
+
+
 def _local_basis(objective: Objective, w: Array, usable: Array, squared: bool = False) -> Array:
     """A basis for the usable columns that whitens the Hessian at w, or with `squared` the certificate."""
     largest = objective.curvatures(w).max() if squared else 1.0
@@ -136,7 +150,9 @@ def _local_basis(objective: Objective, w: Array, usable: Array, squared: bool = 
     if not usable.all():
         first = int(objective.intercept)
         ridge = None if objective.ridge is None else objective.ridge[usable]
-        objective = replace(objective, X=objective.X[:, usable[first:]], intercept=bool(usable[:first].any()), ridge=ridge)
+        objective = replace(
+            objective, X=objective.X[:, usable[first:]], intercept=bool(usable[:first].any()), ridge=ridge
+        )
     local = whiten(objective, factors).basis
     basis = np.zeros((len(usable), local.shape[1]))
     basis[usable] = local

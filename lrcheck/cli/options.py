@@ -1,0 +1,135 @@
+"""Options that several commands share. Each group is a dataclass, whose fields become options."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, fields, is_dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from lrcheck.results import InputError
+
+Source = Annotated[
+    str,
+    Argument(
+        metavar="DATA",
+        help="A table (CSV, TSV, Excel, Parquet, LIBSVM), - for standard input, iris or iris2.",
+    ),
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Plot = Annotated[Path | None, Option(metavar="FILE", help="Save a picture (.png, .svg or .pdf).")]
+
+
+def _option(panel: str, text: str, *names: str) -> Any:
+    return Option(*names, help=text, rich_help_panel=panel, show_default=False)
+
+
+_data, _model, _descent, _layout = (
+    functools.partial(_option, panel) for panel in ("Data", "Model", "Descent", "Layout of your code")
+)
+
+
+@dataclass
+class Data:
+    target: Annotated[str | None, _data("The label column. Default: the only one with two values.")] = None
+    positive: Annotated[str | None, _data("The positive class. Default: the later of two labels.")] = None
+    features: Annotated[str | None, _data("Columns to use, as A,B. Default: all but identifiers.")] = None
+    categorical: Annotated[str | None, _data("Numeric columns to treat as categories, as A,B.")] = None
+    standardize: Annotated[bool, _data("Give each feature mean 0 and deviation 1.", "--standardize")] = False
+    header: Annotated[bool | None, _data("Whether the first row holds names. Default: detected.")] = None
+    skip: Annotated[int, Option(min=0, help="Lines to skip at the top.", rich_help_panel="Data")] = 0
+    delimiter: Annotated[str | None, _data("The character between cells. Default: detected.")] = None
+    decimal: Annotated[str | None, _data("The decimal sign. Default: a point.")] = None
+    thousands: Annotated[str | None, _data("The thousands separator, if any.")] = None
+    encoding: Annotated[str | None, _data("The file's encoding. Default: UTF-8.")] = None
+    sheet: Annotated[str | None, _data("The spreadsheet's sheet. Default: the first.")] = None
+
+
+@dataclass
+class Model:
+    intercept: Annotated[bool, _model("Fit an intercept. Default: yes.")] = True
+    l2: Annotated[float, _model("Ridge strength: adds l2/2 * |w|^2 to the summed loss.")] = 0.0
+    penalize_intercept: Annotated[
+        bool, _model("Include the intercept in the ridge.", "--penalize-intercept")
+    ] = False
+    reduction: Annotated[str, _model("sum (default) or mean: which gradient a step multiplies.")] = "sum"
+    tol: Annotated[float | None, _model("The stopping tolerance, per row.")] = None
+    max_iter: Annotated[int | None, _model("The most iterations.")] = None
+
+
+@dataclass
+class Descent:
+    stop: Annotated[str | None, _descent("loss_change (default for diagnose) or gradient (for fit).")] = None
+    stop_on_rise: Annotated[
+        bool | None, _descent("Stop at the first rise in the loss.", "--stop-on-rise")
+    ] = None
+    momentum: Annotated[float | None, _descent("Heavy-ball momentum, from 0 to below 1.")] = None
+    nesterov: Annotated[bool | None, _descent("Use Nesterov's form of momentum.", "--nesterov")] = None
+    start: Annotated[str | None, _descent("Starting weights, the intercept first, as 0,1.5,-2.")] = None
+
+
+@dataclass
+class Layout:
+    intercept: Annotated[str | None, _layout("first (default), last or separate.")] = None
+    ones_column: Annotated[bool | None, _layout("Whether X holds a column of ones. Default: yes.")] = None
+    labels: Annotated[str | None, _layout("01 (default) or pm1 for -1/+1.")] = None
+    transposed: Annotated[bool | None, _layout("X has one column for each example.", "--transposed")] = None
+    column_vectors: Annotated[bool | None, _layout("w and y are 2-D.", "--column-vectors")] = None
+    args: Annotated[str | None, _layout("The order of the arguments, as X,y,w.")] = None
+
+
+@dataclass
+class Names:
+    loss: Annotated[str | None, _layout("The loss function's name, if it is unusual.")] = None
+    grad: Annotated[str | None, _layout("Likewise the gradient's.")] = None
+    hess: Annotated[str | None, _layout("Likewise the Hessian's.")] = None
+    loss_and_grad: Annotated[str | None, _layout("Likewise a function that returns both.")] = None
+    update: Annotated[str | None, _layout("Likewise one step of descent.")] = None
+    fit: Annotated[str | None, _layout("Likewise the solver's.")] = None
+    estimator: Annotated[str | None, _layout("Likewise a class with a fit method.")] = None
+
+
+def given(*groups: Any) -> dict[str, Any]:
+    """The options that were set, as keywords for the Python API."""
+    options = {name: value for group in groups for name, value in asdict(group).items() if value is not None}
+    return options | ({"start": options["start"].split(",")} if "start" in options else {})
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each dataclass parameter as its fields, and put them together again for the call."""
+    parameters = inspect.signature(command).parameters.values()
+    groups = {p.name: p.annotation for p in parameters if is_dataclass(p.annotation)}
+
+    @functools.wraps(command)
+    def flattened(**values: Any) -> None:
+        built = {
+            name: group(**{field.name: values.pop(field.name) for field in fields(group)})
+            for name, group in groups.items()
+        }
+        command(**values, **built)
+
+    flat = [p for p in parameters if p.name not in groups] + [
+        p for group in groups.values() for p in inspect.signature(group).parameters.values()
+    ]
+    flattened.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
+    flattened.__annotations__ = {p.name: p.annotation for p in flat}
+    return flattened
+
+
+def require_writable(path: Path | None, source: str) -> None:
+    """Before the work, so that a long run does not end in a bad path."""
+    if path is None:
+        return
+    if path.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
+        raise InputError(f"Cannot write the plot to {path}: its name must end in .png, .svg, .pdf or .jpg.")
+    if path.resolve() == Path(source).resolve():
+        raise InputError(f"The plot would overwrite the data, {path}.")
+    try:
+        existed = path.exists()
+        path.open("ab").close()
+        if not existed:
+            path.unlink()
+    except OSError as error:
+        raise InputError(f"Cannot write the plot to {path}: {error.strerror}.") from None

@@ -1,0 +1,165 @@
+"""`check` on other people's code: its verdicts, its reports and its manners."""
+
+import json
+import random
+import subprocess
+import sys
+
+import implementations as code
+import numpy as np
+import pytest
+from sklearn.datasets import load_breast_cancer
+
+import lrcheck
+
+pytest_plugins = ["pytester"]
+
+
+@pytest.mark.parametrize("name", code.CORRECT)
+def test_no_false_alarm(name):
+    lrcheck.check(**code.CORRECT[name]).assert_ok()
+
+
+@pytest.mark.parametrize("name", code.FAULTY)
+def test_the_cause_is_named_once_and_its_snippet_fails(name):
+    expected, parts = code.FAULTY[name]
+    report = lrcheck.check(**parts)
+    assert [finding.code for finding in report.findings] == [expected]
+    assert not report.ok
+    snippet = report.findings[0].counterexample
+    assert len(snippet) < 2500
+    with pytest.raises(AssertionError):
+        exec(snippet, dict(parts))
+
+
+def test_a_snippet_passes_once_the_fault_is_fixed():
+    snippet = (
+        lrcheck.check(loss=code.loss, grad=lambda w, X, y: 2 * code.grad(w, X, y)).findings[0].counterexample
+    )
+    scope = {"grad": code.grad}
+    exec(snippet, scope)
+    assert len(scope["X"]) <= 3
+
+
+def test_the_convention_is_reported():
+    convention = lrcheck.check(**code.CORRECT["mean with a ridge on everything"]).convention
+    assert (convention.reduction, convention.l2, convention.l2_power, convention.penalize_intercept) == (
+        "mean",
+        2e-4,
+        1,
+        True,
+    )
+    assert lrcheck.check(**code.CORRECT["scikit-learn"]).convention.l2 == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "expect", "ok"),
+    [("mean", "mean", True), ("mean", "sum", False), ("ridge", {"l2": 2}, True), ("ridge", {"l2": 0}, False),
+     ("scikit-learn", {"l2": 0}, False), ("C-scaled", "sum", False)],
+)  # fmt: skip
+def test_expect_pins_a_convention(name, expect, ok):
+    report = lrcheck.check(**code.CORRECT[name], expect=expect)
+    assert [finding.code for finding in report.findings] == ([] if ok else ["unexpected-convention"])
+
+
+def test_allow_accepts_one_code_and_hides_no_other():
+    def padded(w, X, y):
+        return code.textbook_loss(w, X, y, epsilon=1e-6)
+
+    report = lrcheck.check(loss=padded, grad=code.grad, allow="clipping")
+    assert report.ok
+    assert [(finding.severity, finding.allowed) for finding in report.findings] == [("fragile", True)]
+    report = lrcheck.check(loss=padded, grad=code.mean(code.grad), allow="clipping")
+    assert [finding.code for finding in report.findings] == ["sum-vs-mean", "clipping"]
+    assert not report.ok
+
+
+def test_an_exception_names_the_users_line():
+    def grad(w, X, y):
+        raise SystemExit("done")
+
+    assert '`raise SystemExit("done")`' in lrcheck.check(grad=grad).findings[0].message
+
+
+def test_another_layout_is_suggested():
+    assert "transposed=True" in lrcheck.check(loss=lambda w, X, y: code.loss(w, X.T, y)).findings[0].fix
+
+
+def test_own_data():
+    X, y = load_breast_cancer(return_X_y=True)
+    lrcheck.check(**code.CORRECT["sum"], data=(X[:, :8], y)).assert_ok()
+    report = lrcheck.check(fit=code.descent, data=(X[:, :8], y))
+    assert [finding.found_by for finding in report.findings] == ["fit_on_your_data"]
+
+
+def test_a_property_that_judged_nothing_is_no_pass():
+    report = lrcheck.check(fit=code.newton, data=([[0.0], [1.0]], [0, 1]))
+    assert report.properties["fit_on_your_data"].status == "inconclusive"
+    assert not report.findings
+    with pytest.raises(AssertionError, match="judged no case"):
+        report.assert_ok()
+
+
+def test_checks_repeat_themselves_and_leave_nothing_behind(tmp_path):
+    (tmp_path / "constants.py").write_text("SIZES = [101, 7777, 3, 42, 0.125]")
+    program = (
+        "import lrcheck, numpy as np; {}; print(lrcheck.check("
+        "grad=lambda w, X, y: X.T @ (1 / (1 + np.exp(-X @ w)) - y) * (len(y) != 9), hess=lambda w, X, y: np.random.rand(len(w), len(w))).to_json())"
+    )
+    outputs = {
+        subprocess.run(
+            [sys.executable, "-B", "-c", program.format(extra)], cwd=tmp_path, capture_output=True, check=True
+        ).stdout
+        for extra in ("pass", "import constants")
+    }
+    assert len(outputs) == 1
+    assert json.loads(outputs.pop())["ok"] is False
+    assert [path.name for path in tmp_path.iterdir()] == ["constants.py"]
+
+
+def test_global_state_is_put_back(capsys):
+    def loss(w, X, y):
+        print(random.random(), np.random.rand())  # noqa: NPY002
+        np.seterr(over="ignore")
+        return code.loss(w, X, y)
+
+    def state():
+        return random.getstate(), np.random.get_state()[1].tolist(), np.geterr()  # noqa: NPY002
+
+    before = state()
+    assert lrcheck.check(loss=loss).ok
+    assert state() == before
+    assert capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({}, "Nothing to check"), ({"loss": 3}, "must be a function"), ({"loss": lambda w, X, y, lam: 0}, "'lam'"),
+     ({"loss": code.loss, "allow": "overflw"}, "overflw"), ({"loss": code.loss, "labels": "signed"}, "signed"),
+     ({"loss": code.loss, "expect": "average"}, "average"), ({"loss": code.loss, "gradient": code.grad}, "gradient")],
+)  # fmt: skip
+def test_bad_arguments(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        lrcheck.check(**options)
+
+
+def test_the_pytest_door(pytester):
+    pytester.makepyfile("""
+        import implementations as code
+        from lrcheck.testing import parametrize_with_checks
+
+        @parametrize_with_checks(loss=code.textbook_loss, expected_failures={"loss_at_large_logits": "known"})
+        def test_expected(check):
+            check()
+
+        @parametrize_with_checks(loss=code.loss, expected_failures={"loss_is_logistic": "fixed since"})
+        def test_stale_expectation(check):
+            check()
+
+        @parametrize_with_checks(grad=lambda w, X, y: -code.grad(w, X, y))
+        def test_faulty(check):
+            check()
+    """)
+    result = pytester.runpytest_inprocess("-p", "no:xdist")
+    result.assert_outcomes(passed=14, failed=2, xfailed=1, skipped=4)
+    result.stdout.fnmatch_lines(["*grad has the wrong sign*"])
