@@ -5,12 +5,12 @@ python -m benchmarks.peers 50000x30:rare:F      # any other problem
 """
 
 import sys
-import time
 import warnings
 
 import numpy as np
 
 from . import problems
+from .common import require, seconds
 
 
 def scikit_learn(solver):
@@ -26,9 +26,7 @@ def scikit_learn(solver):
 def statsmodels(X, y, tol):
     from statsmodels.discrete.discrete_model import Logit
 
-    return (
-        Logit(y, np.c_[np.ones(len(y)), X], check_rank=False).fit(disp=0, tol=tol, skip_hessian=True).params
-    )
+    return Logit(y, np.c_[np.ones(len(y)), X], check_rank=False).fit(disp=0, tol=tol, skip_hessian=True).params
 
 
 def glum(X, y, tol):
@@ -68,26 +66,13 @@ def loosest_tolerance(solve, X, y, truth):
     return None
 
 
-def seconds(call):
-    """The median of several calls, once other libraries' threads have gone to sleep."""
-    time.sleep(0.2)
-    times = []
-    while len(times) < 3 or (sum(times) < 0.3 and len(times) < 100):
-        began = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - began)
-    return float(np.median(times))
-
-
 def race(X, y):
     from threadpoolctl import threadpool_limits
 
     import lrcheck
 
     truth = problems.true_weights(X, y)
-    problems.require(
-        problems.error(lrcheck.fit(X, y).weights, truth) <= 1e-6, "lrcheck.fit is off by over 1e-6"
-    )
+    require(problems.error(lrcheck.fit(X, y).weights, truth) <= 1e-6, "lrcheck.fit is off by over 1e-6")
     times = {"lrcheck": seconds(lambda: lrcheck.fit(X, y))}
     for name, solve in PEERS.items():
         times[name] = np.inf
@@ -108,9 +93,7 @@ def main(specs):
         times = race(*problems.make(rows, columns, kind, order))
         ratio = min(times[name] for name in PEERS) / times["lrcheck"]
         large += [ratio] * (rows >= 100_000)
-        cells = " | ".join(
-            f"{t * 1e3:,.{2 if t < 0.01 else 0}f}" if t < np.inf else "-" for t in times.values()
-        )
+        cells = " | ".join(f"{t * 1e3:,.{2 if t < 0.01 else 0}f}" if t < np.inf else "-" for t in times.values())
         print(f"| {rows:,} x {columns} | {kind} | {order} | {cells} | {ratio:.1f} |", flush=True)
     if large:
         print(f"\nGeometric mean of the ratios from 100,000 rows: {np.exp(np.log(large).mean()):.1f}")

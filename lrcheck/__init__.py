@@ -21,10 +21,16 @@ _HOMES = {
     "tables.dataset": ("Dataset", "read_table"),
 }
 _MODULES = ("datasets", "strategies", "testing")
-__all__ = [name for names in _HOMES.values() for name in names]  # noqa: PLE0605
+__all__ = [
+    "Comparison", "ConvergenceWarning", "Dataset", "Diagnosis", "Finding", "Fit", "InputError", "LogisticRegression",
+    "Report", "Status", "StopVerdict", "Sweep", "Verdict", "check", "compare", "diagnose", "fit", "load",
+    "read_table", "replay", "sweep",
+]  # fmt: skip
 
 if TYPE_CHECKING:
-    from lrcheck import datasets, strategies, testing
+    from lrcheck import datasets as datasets
+    from lrcheck import strategies as strategies
+    from lrcheck import testing as testing
     from lrcheck.checks.checking import check, replay
     from lrcheck.checks.loading import load
     from lrcheck.checks.report import Finding, Report

@@ -35,25 +35,19 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         batch_size: int | None = None,
         seed: int | None = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> LogisticRegression:
         X, y = validate_data(self, X, y)
         check_classification_targets(y)
         if (count := len(np.unique(y))) != 2:
             found = "one class" if count == 1 else f"{count} classes"
-            raise InputError(
-                f"Only binary classification is supported. y has {found}; give exactly two labels."
-            )
+            raise InputError(f"Only binary classification is supported. y has {found}; give exactly two labels.")
         options = {name: value for name, value in self.get_params().items() if value is not None}
         result = fit(X, y, sample_weight=sample_weight, **options)
         self.classes_ = result.classes
         self.coef_, self.intercept_ = np.array([result.coef]), np.array([result.intercept])
-        self.n_iter_, self.status_, self.converged_ = (
-            max(result.iterations, 1),
-            result.status,
-            result.converged,
-        )
+        self.n_iter_, self.status_, self.converged_ = (max(result.iterations, 1), result.status, result.converged)
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -66,7 +60,7 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         positive = self.decision_function(X) > 0
-        return self.classes_[positive.astype(int)]
+        return np.take(self.classes_, positive)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -110,9 +110,7 @@ class Objective:
         blocks = zip(self.blocks(), self._cuts)
         return sum((block._pull(values[cut]) for block, cut in blocks), np.zeros(self.size))
 
-    def gram(
-        self, factors: Callable[[Objective], Array], ridge_times: float = 1.0, single: bool = False
-    ) -> Array:
+    def gram(self, factors: Callable[[Objective], Array], ridge_times: float = 1.0, single: bool = False) -> Array:
         """Z' diag(c) Z + ridge_times * R, where `factors` gives c for one block of rows.
 
         `single` multiplies in single precision, which is twice as fast and enough to steer by.
@@ -201,9 +199,7 @@ class Objective:
 
     @cached_property
     def _whole(self) -> bool:
-        return self.basis is None and (
-            self.rows <= 256 or self.rows * max(self.X.shape[1], 32) <= BLOCK_CELLS
-        )
+        return self.basis is None and (self.rows <= 256 or self.rows * max(self.X.shape[1], 32) <= BLOCK_CELLS)
 
     def _times(self, w: Array) -> Array:
         if self.sign is None:  # dot is quicker to call than @, but would copy a slice of the caller's X

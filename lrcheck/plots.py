@@ -57,9 +57,7 @@ def descent(curves: Sequence[Curve], best: float, scan: Scan, path: Any = None) 
         counts.set_ylim(1, 10)
         counts.text(0.5, 0.5, "no step converges", ha="center", transform=counts.transAxes)
     sizes = [len(losses) for losses in scan.late_losses]
-    late.loglog(
-        np.repeat(scan.steps, sizes), np.concatenate(scan.late_losses), ".", color="black", markersize=1.5
-    )
+    late.loglog(np.repeat(scan.steps, sizes), np.concatenate(scan.late_losses), ".", color="black", markersize=1.5)
     late.set(xlabel=f"step ({scan.reduction} reduction)", ylabel="losses visited in the long run")
     for (name, step), colour, dashes in zip(scan.thresholds.items(), COLOURS[2:0:-1], DASHES[1:]):
         counts.axvline(step, color=colour, linestyle=dashes, label=f"{name} {step:.4g}")

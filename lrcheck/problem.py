@@ -78,22 +78,15 @@ def make_problem(
         ridge[: int(intercept and not penalize_intercept)] = 0.0
     objective = Objective(matrix, sign, _weights(sample_weight, len(matrix)), intercept, ridge)
     return Problem(
-        objective,
-        intercept,
-        l2,
-        bool(penalize_intercept),
-        reduction,
-        features,
-        classes,
-        hasattr(X, "columns"),
+        objective, intercept, l2, bool(penalize_intercept), reduction, features, classes, hasattr(X, "columns")
     )
 
 
 def as_matrix(X: Any) -> tuple[Array, tuple[str, ...]]:
     """X as read-only float64, copied only if it is not that already, and its column names."""
-    shape = getattr(X, "shape", ())
+    shape: tuple[int, ...] = getattr(X, "shape", ())
     if len(shape) == 2:
-        require_size(*shape, allocates=not (isinstance(X, np.ndarray) and X.dtype == np.float64))
+        require_size(shape[0], shape[1], allocates=not (isinstance(X, np.ndarray) and X.dtype == np.float64))
     matrix = _numbers(X.toarray() if hasattr(X, "toarray") else X, "X").view()
     if matrix.ndim and not len(matrix):
         raise InputError("X has no rows.")
@@ -134,10 +127,7 @@ def require_number(name: str, value: Any, zero: bool = False) -> float:
 
 
 def require_count(name: str, value: Any, least: int = 1) -> int:
-    if (
-        not (isinstance(value, Integral) or (isinstance(value, float) and value.is_integer()))
-        or int(value) < least
-    ):
+    if not (isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())) or int(value) < least:
         raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
     return int(value)
 
@@ -154,9 +144,7 @@ def _numbers(values: Any, name: str) -> Array:
         for column in getattr(values, "columns", ()):
             _numbers(np.asarray(values[column]), f"Column {column!r} of {name}")
         hint = " lrcheck.read_table codes text and drops missing rows." if name.endswith("X") else ""
-        raise InputError(
-            f"{name} must hold only real numbers, in rows of equal length: {error}.{hint}"
-        ) from None
+        raise InputError(f"{name} must hold only real numbers, in rows of equal length: {error}.{hint}") from None
 
 
 def _require_finite(values: Array, name: str, columns: tuple[str, ...] = ()) -> None:
@@ -219,9 +207,7 @@ def _weights(sample_weight: Any, rows: int) -> Array | None:
     _require_finite(weight, "sample_weight")
     if weight.min() < 0:
         row = int(weight.argmin())
-        raise InputError(
-            f"sample_weight is negative ({weight[row]:g}) at row {row}; weights must be 0 or more."
-        )
+        raise InputError(f"sample_weight is negative ({weight[row]:g}) at row {row}; weights must be 0 or more.")
     if not weight.any():
         raise InputError("sample_weight is zero on every row; at least one weight must be positive.")
     return weight

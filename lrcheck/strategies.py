@@ -99,9 +99,7 @@ def quasi_separated(draw: st.DrawFn) -> Data:
     data, generator = draw(well_posed()), draw(generators())
     count, label = draw(st.integers(1, 5)), draw(st.integers(0, 1))
     extra = np.c_[grid(generator, count, data.X.shape[1]), generator.integers(1, 4, count)]
-    return Data(
-        np.vstack([np.c_[data.X, np.zeros(len(data.y))], extra]), np.r_[data.y, np.full(count, label)]
-    )
+    return Data(np.vstack([np.c_[data.X, np.zeros(len(data.y))], extra]), np.r_[data.y, np.full(count, label)])
 
 
 @st.composite

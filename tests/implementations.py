@@ -43,9 +43,7 @@ def newton(X, y, l2=0.0, damped=True, iterations=100, sample_weight=None):
         return loss(w, X, y) + l2 * w[1:] @ w[1:] / 2
 
     for _ in range(iterations):
-        step = np.linalg.solve(
-            hess(w, X, y) + l2 * np.diag(slopes(1 + 0 * w)), grad(w, X, y) + l2 * slopes(w)
-        )
+        step = np.linalg.solve(hess(w, X, y) + l2 * np.diag(slopes(1 + 0 * w)), grad(w, X, y) + l2 * slopes(w))
         while damped and objective(w - step) > objective(w) + 1e-12:
             step /= 2
         w = w - step

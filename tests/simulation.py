@@ -34,11 +34,7 @@ def simulate(X, y, step, updates, *, intercept=True, l2=0.0, penalize_intercept=
             path.append(w := w + velocity)
         path = np.array(path)
         losses = np.logaddexp(0, (1 - 2 * np.asarray(y)) * (path @ X.T)) @ weight + path**2 @ ridge / 2
-        readings = (
-            np.linalg.norm(gradients, axis=1)
-            if stop == "gradient"
-            else np.abs(np.diff(losses, prepend=np.inf))
-        )
+        readings = np.linalg.norm(gradients, axis=1) if stop == "gradient" else np.abs(np.diff(losses, prepend=np.inf))
     hits = np.flatnonzero(readings <= tol * weight.sum())
     return Simulation(int(hits[0]) if len(hits) else None, path, losses)
 
@@ -62,9 +58,7 @@ def audit(X, y, step, most=40_000, **options):
         X, y, "newton", **{name: options[name] for name in PROBLEM_OPTIONS & options.keys()}
     ).reference
     if found.verdict == "blows_up":
-        assert not np.abs(run.path[-1]).max() < 1.5 * np.abs(run.path[len(run.path) // 4]).max() < np.inf, (
-            claim
-        )
+        assert not np.abs(run.path[-1]).max() < 1.5 * np.abs(run.path[len(run.path) // 4]).max() < np.inf, claim
         return "confirmed"
     assert np.isfinite(run.path).all(), claim
     assert (found.verdict == "no_optimum") == (best.status == "separated"), claim
@@ -86,9 +80,7 @@ PROBLEM_OPTIONS = {"intercept", "l2", "penalize_intercept", "sample_weight"}
 
 def random_setup(rng):
     rows, columns = int(rng.choice([5, 12, 40, 150])), int(rng.integers(1, 6))
-    kind = rng.choice(
-        ["plain", "scaled", "offset", "correlated", "heavy tails", "integers", "dependent", "rare"]
-    )
+    kind = rng.choice(["plain", "scaled", "offset", "correlated", "heavy tails", "integers", "dependent", "rare"])
     X = rng.standard_t(1.5 if kind == "heavy tails" else 50, (rows, columns))
     y = 1.0 * (X @ rng.normal(size=columns) + rng.logistic(size=rows) > 3 * (kind == "rare"))
     X = {

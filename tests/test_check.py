@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 
+import fresh_implementations as fresh
 import implementations as code
 import numpy as np
 import pytest
@@ -32,10 +33,19 @@ def test_the_cause_is_named_once_and_its_snippet_fails(name):
         exec(snippet, dict(parts))
 
 
+@pytest.mark.parametrize("name", fresh.CORRECT)
+def test_no_false_alarm_on_the_independent_set(name):
+    lrcheck.check(**fresh.CORRECT[name]).assert_ok()
+
+
+@pytest.mark.parametrize("name", fresh.FAULTY)
+def test_faults_of_the_independent_set_get_one_cause(name):
+    expected, _, parts = fresh.FAULTY[name]
+    assert [finding.code for finding in lrcheck.check(**parts).findings] == [expected]
+
+
 def test_a_snippet_passes_once_the_fault_is_fixed():
-    snippet = (
-        lrcheck.check(loss=code.loss, grad=lambda w, X, y: 2 * code.grad(w, X, y)).findings[0].counterexample
-    )
+    snippet = lrcheck.check(loss=code.loss, grad=lambda w, X, y: 2 * code.grad(w, X, y)).findings[0].counterexample
     scope = {"grad": code.grad}
     exec(snippet, scope)
     assert len(scope["X"]) <= 3

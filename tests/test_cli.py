@@ -45,7 +45,7 @@ def test_diagnose():
         "species = virginica",
     ):
         assert phrase in text
-    found = parsed(run("diagnose iris --standardize --step 0.1 --step 9 --l2 1 --json"))
+    found = parsed(run("diagnose iris --standardize --step 0.01 --step 9 --l2 1 --json"))
     assert [step["verdict"] for step in found["steps"]] == ["converges", "blows_up"]
     assert found["safe_step"] < found["critical_step"]
 
@@ -82,9 +82,7 @@ def test_help_imports_no_scientific_library():
         [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True
     ).stderr
     assert "typer" in imports
-    assert not any(
-        name in imports for name in ("numpy", "scipy", "pandas", "sklearn", "hypothesis", "matplotlib")
-    )
+    assert not any(name in imports for name in ("numpy", "scipy", "pandas", "sklearn", "hypothesis", "matplotlib"))
 
 
 def test_a_closed_pipe_ends_quietly():

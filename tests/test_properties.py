@@ -20,9 +20,7 @@ RUN = {
 RIDGES = [{}, {"l2": 0.7}, {"l2": 3.0, "penalize_intercept": True}]
 
 
-@parametrize_with_checks(
-    **built_in.parts("objective"), **built_in.parts("newton"), harsh=True, fit_tol=1e-14, **RUN
-)
+@parametrize_with_checks(**built_in.parts("objective"), **built_in.parts("newton"), harsh=True, fit_tol=1e-14, **RUN)
 def test_objective_and_newton(check):
     check()
 

@@ -59,9 +59,7 @@ def high_leverage(data, rng):
 
 def uneven_weights(data, rng):
     X = np.vstack([data.X, np.full(data.X.shape[1], 1e9)])
-    return Data(
-        X, np.r_[data.y, 1], np.r_[10.0 ** rng.uniform(-5, 5, len(data.y)), 0] * 10.0 ** rng.integers(-9, 9)
-    )
+    return Data(X, np.r_[data.y, 1], np.r_[10.0 ** rng.uniform(-5, 5, len(data.y)), 0] * 10.0 ** rng.integers(-9, 9))
 
 
 KINDS = [other_units, huge_means, year_and_square, near_copies, single_precision, integers, far_outliers,
@@ -173,23 +171,10 @@ def large_problem(kind, rng, rows, columns):
     return X[order], y[order], 10.0 ** rng.uniform(-3, 3, rows) if kind == "weighted" else None
 
 
-LARGE_KINDS = [
-    "plain",
-    "rare category",
-    "heavy tails",
-    "sharp",
-    "rare events",
-    "correlated",
-    "sorted",
-    "weighted",
-]
+LARGE_KINDS = ["plain", "rare category", "heavy tails", "sharp", "rare events", "correlated", "sorted", "weighted"]
 
 
-@given(
-    st.sampled_from(LARGE_KINDS),
-    st.sampled_from([(30_000, 3), (8000, 12), (4000, 110)]),
-    strategies.generators(),
-)
+@given(st.sampled_from(LARGE_KINDS), st.sampled_from([(30_000, 3), (8000, 12), (4000, 110)]), strategies.generators())
 def test_shortcuts_for_large_data_lose_no_accuracy(kind, shape, rng):
     X, y, weights = large_problem(kind, rng, *shape)
     if kind in ("sharp", "rare events", "weighted") and shape[1] > 100:

@@ -117,9 +117,7 @@ def test_what_was_used_is_stated(read):
 
 
 def test_one_class_against_the_rest_and_numeric_categories(read):
-    dataset = read(
-        SAME["labels 2/10"], target="group", positive="b", features=["cured"], categorical=["cured"]
-    )
+    dataset = read(SAME["labels 2/10"], target="group", positive="b", features=["cured"], categorical=["cured"])
     assert (dataset.features, dataset.y.tolist()) == (("cured=10",), [1, 0, 0, 0, 1, 0, 0, 1])
     assert read(SAME["no header"], target=4, features="2,1").features == ("2", "1")
 

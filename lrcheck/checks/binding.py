@@ -38,11 +38,7 @@ def bind(
     if not order and (found := match_names(function, part, roles)) is not None:
         parameters = inspect.signature(function).parameters.values()
         for index, parameter in enumerate(parameters):
-            if (
-                parameter.name in found
-                and parameter.kind != parameter.KEYWORD_ONLY
-                and index == len(positions)
-            ):
+            if parameter.name in found and parameter.kind != parameter.KEYWORD_ONLY and index == len(positions):
                 positions.append(found[parameter.name])
             elif parameter.name in found:
                 keywords[parameter.name] = found[parameter.name]
@@ -67,9 +63,7 @@ def required_names(function: Callable[..., Any]) -> list[str]:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:
         return []
-    return [
-        p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
-    ]
+    return [p.name for p in parameters if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
 
 def has_separate_intercept(function: Callable[..., Any]) -> bool:
@@ -81,9 +75,7 @@ def match_names(function: Callable[..., Any], part: str, roles: Sequence[str]) -
     names = required_names(function)
     if "step" in roles and names:  # a step often has a default
         names += [
-            name
-            for name in inspect.signature(function).parameters
-            if name not in names and _ROLES.get(name) == "step"
+            name for name in inspect.signature(function).parameters if name not in names and _ROLES.get(name) == "step"
         ][: len(roles) - len(names)]
     allowed = {*roles, "w"}
     guesses = {name: "w" if name.lower() in _STARTS else _ROLES.get(name.lower()) for name in names}

@@ -17,13 +17,7 @@ def parts(name: str, l2: float = 0.0, penalize_intercept: bool = False) -> dict[
     def fit(X: Array, y: Array, sample_weight: Array | None = None) -> fitting.Fit:
         budget = 50_000 if name == "gd" else None  # it is only asked to be stable where it is slow
         return fitting.fit(
-            X,
-            y,
-            name,
-            l2=l2,
-            penalize_intercept=penalize_intercept,
-            sample_weight=sample_weight,
-            max_iter=budget,
+            X, y, name, l2=l2, penalize_intercept=penalize_intercept, sample_weight=sample_weight, max_iter=budget
         )
 
     if name != "objective":

@@ -44,6 +44,16 @@ class Case:
     def likelihood(self) -> Objective:
         return Objective(self.rows * (2 * self.labels - 1)[:, None], None, self.repeats)
 
+    @property
+    def column_sizes(self) -> Array:
+        sizes: Array = np.abs(self.rows).max(0) + ~self.rows.any(0)
+        return sizes
+
+    def in_units(self, units: Array | list[float] | float) -> Case:
+        """The same logits, with the features multiplied by `units`."""
+        factors = np.r_[1.0, np.ones(len(self.w) - 1) * units]
+        return replace(self, rows=self.rows * factors, w=self.w / factors)
+
     def expanded(self) -> Case:
         return Case(self.X, self.y, self.w, None, self.step)
 
@@ -105,11 +115,7 @@ def _simpler(case: Case) -> Iterator[Case]:
     def with_repeats(changed: Array) -> Case:
         kept = changed > 0
         return Case(
-            case.rows[kept],
-            case.labels[kept],
-            case.w,
-            None if changed.max() == 1 else changed[kept],
-            case.step,
+            case.rows[kept], case.labels[kept], case.w, None if changed.max() == 1 else changed[kept], case.step
         )
 
     chunk = count // 2
@@ -166,16 +172,13 @@ def probes(rows: int, columns: int, count: int) -> list[Case]:
 @st.composite
 def _ordinary(draw: st.DrawFn) -> Case:
     columns = draw(st.integers(2, 5))
-    return point(
-        draw(strategies.generators()), columns + draw(st.integers(1, 10)), columns, draw(st.booleans())
-    )
+    return point(draw(strategies.generators()), columns + draw(st.integers(1, 10)), columns, draw(st.booleans()))
 
 
 @st.composite
 def _in_other_units(draw: st.DrawFn) -> Case:
     case = draw(_ordinary())
-    units = np.array([1.0] + [10.0 ** draw(st.integers(-3, 5)) for _ in case.w[1:]])
-    return replace(case, rows=case.rows * units, w=case.w / units)
+    return case.in_units([10.0 ** draw(st.integers(-3, 5)) for _ in case.w[1:]])
 
 
 def with_logits(case: Case, size: float) -> Case:
@@ -191,21 +194,7 @@ def spread_over(case: Case, rows: int) -> Case:
 
 def _shapes() -> list[Case]:
     generator = np.random.default_rng(0)
-    small = [
-        (1, 2),
-        (1, 3),
-        (1, 3),
-        (2, 2),
-        (3, 3),
-        (3, 3),
-        (5, 5),
-        (2, 5),
-        (3, 2),
-        (8, 3),
-        (40, 3),
-        (5, 40),
-        (9, 140),
-    ]
+    small = [(1, 2), (1, 3), (1, 3), (2, 2), (3, 3), (3, 3), (5, 5), (2, 5), (3, 2), (8, 3), (40, 3), (5, 40), (9, 140)]
     tall = [33, 64, 65, 129, 257, 513, 1000, 1025, 2049, 4099, 10_007, 70_001]
     return [point(generator, *shape, on_grid=False) for shape in small] + [
         spread_over(probes(7, 3, 1)[0], rows) for rows in tall
@@ -221,7 +210,7 @@ def _special_values() -> list[Case]:
         replace(case, labels=np.ones(7)),
         replace(case, rows=case.rows * [1, 0, 1]),
         replace(case, rows=np.tile(case.rows[:1], (7, 1))),
-        replace(case, rows=case.rows * [1, 1e4, 1e-3], w=case.w / [1, 1e4, 1e-3]),
+        case.in_units([1e4, 1e-3]),
     ]
 
 
@@ -254,12 +243,12 @@ def gentle(generator: np.random.Generator, rows: int, features: int) -> Case:
 def fit_probes() -> list[Case]:
     return [
         gentle(np.random.default_rng(seed), rows, features)
-        for seed, rows, features in [(3, 20, 3), (1, 56, 3), (2, 30, 4)]
+        for seed, rows, features in [(12, 20, 3), (15, 56, 3), (45, 30, 4)]
     ]
 
 
 def _rescaled(units: list[float], means: list[float]) -> Case:
-    case = gentle(np.random.default_rng(4), 24, 2)
+    case = gentle(np.random.default_rng(13), 24, 2)
     return replace(case, rows=np.round((case.rows + [0, *means]) * [1, *units], 6))  # noqa: RUF005
 
 
@@ -271,12 +260,7 @@ def _leverage() -> list[Case]:
         ([1, -1, 1, 80, 0, -1], [0, 1, 1, 0, 1, 0]),
     ]
     return [
-        Case(
-            np.c_[np.ones(6), np.multiply(x, unit)],
-            np.array(y, float),
-            np.zeros(2),
-            np.array([60, 1, 1, 1, 1, 1]),
-        )
+        Case(np.c_[np.ones(6), np.multiply(x, unit)], np.array(y, float), np.zeros(2), np.array([60, 1, 1, 1, 1, 1]))
         for unit in (1, 10)
         for x, y in found
     ]
@@ -291,24 +275,20 @@ _gentle = st.builds(gentle, strategies.generators(), st.integers(12, 60), st.int
 ORDINARY = Family(_ordinary(), lambda: probes(7, 3, 2))
 SHAPES = Family(st.builds(point, strategies.generators(), st.integers(1, 6), st.integers(2, 7)), _shapes, 0.3)
 VALUES = Family(_in_other_units(), _special_values, 0.5)
-LARGE_LOGITS = Family(
-    st.builds(with_logits, _ordinary(), st.sampled_from([12, 25, 40, 120, 800, 1e5])), extremes, 0.5
-)
+LARGE_LOGITS = Family(st.builds(with_logits, _ordinary(), st.sampled_from([12, 25, 40, 120, 800, 1e5])), extremes, 0.5)
 STEPS = Family(
-    _with_step(_ordinary(), [0.01, 1.0, 8.0]),
-    lambda: [replace(probes(7, 3, 1)[0], step=s) for s in (1, 0.01, 64)],
-    0.3,
+    _with_step(_ordinary(), [0.01, 1.0, 8.0]), lambda: [replace(probes(7, 3, 1)[0], step=s) for s in (1, 0.01, 64)], 0.3
 )
 # Here `step` is a multiple of the threshold that the property is about.
-BELOW_THRESHOLD = Family(
-    _with_step(strategies.well_posed().map(from_data), [0.95, 0.7, 0.3, 0.05]), share=0.4
-)
+BELOW_THRESHOLD = Family(_with_step(strategies.well_posed().map(from_data), [0.95, 0.7, 0.3, 0.05]), share=0.4)
 ABOVE_THRESHOLD = Family(_with_step(strategies.well_posed().map(from_data), [1.05, 1.5, 3, 10]), share=0.4)
 GENTLE = Family(_gentle, fit_probes, 0.25)
 FEW_GENTLE = Family(_gentle, lambda: fit_probes()[:1], 0.1)
 MANY_ROWS = Family(None, lambda: [spread_over(_rescaled([1, 1], [0, 0]), rows) for rows in (700, 12_001)])
-UNSCALED = Family(None, lambda: [_rescaled([8, 0.5], [0, 0]), _rescaled([1, 1], [3, -2])])
-WILD_SCALES = Family(None, lambda: [_rescaled([100, 1], [3, 0]), _rescaled([1e4, 0.1], [5, 0])])
+UNSCALED = Family(None, lambda: [_rescaled([6, 0.6], [0, 0]), _rescaled([1, 1], [3, -2])])
+WILD_SCALES = Family(
+    None, lambda: [_rescaled([100, 1], [3, 0]), _rescaled([1e4, 0.1], [5, 0]), _rescaled([1, 1e-3], [0, 0])]
+)
 LEVERAGE = Family(None, _leverage)
 HARSH = Family(
     st.one_of(

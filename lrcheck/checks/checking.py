@@ -12,14 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from lrcheck.checks import binding, cases, fits
+from lrcheck.checks import binding, cases
 from lrcheck.checks.cases import Case, Family
 from lrcheck.checks.catalogue import Property, catalogue
-from lrcheck.checks.causes import UNEXPLAINED
+from lrcheck.checks.causes import CODES, UNEXPLAINED, Cause, cause
 from lrcheck.checks.conventions import infer, pinned
 from lrcheck.checks.fits import Unjudged
-from lrcheck.checks.formulas import Cause
-from lrcheck.checks.report import CODES, Finding, Report, Verdict
+from lrcheck.checks.report import Finding, Report, Verdict
 from lrcheck.checks.snippets import snippet
 from lrcheck.checks.subject import DERIVATIVES, PARTS, SOLVERS, Layout, Misbehaviour, Subject, gather
 from lrcheck.checks.trial import Trial
@@ -52,9 +51,7 @@ def check(
     fit_tol, examples and seed, and for other layouts intercept, ones_column, labels, transposed,
     column_vectors and args.
     """
-    return Checker(
-        loss=loss, grad=grad, hess=hess, fit=fit, update=update, estimator=estimator, **options
-    ).run()
+    return Checker(loss=loss, grad=grad, hess=hess, fit=fit, update=update, estimator=estimator, **options).run()
 
 
 def replay(
@@ -106,9 +103,7 @@ class Checker:
         self.trial = Trial(subject, pinned(expect), require_number("fit_tol", fit_tol))
         self.examples, self.seed = require_count("examples", examples), require_count("seed", seed, least=0)
         self.properties = catalogue(subject, harsh, None if data is None else _own_data(data))
-        self.given = {
-            name: f for name, f in {**given, "loss_and_grad": loss_and_grad}.items() if f is not None
-        }
+        self.given = {name: f for name, f in {**given, "loss_and_grad": loss_and_grad}.items() if f is not None}
         self.options = (
             rest
             | ({"expect": self.trial.expect} if expect else {})
@@ -133,7 +128,10 @@ class Checker:
                 findings = _merged(findings, finding) if finding else findings
             convention = self.trial.convention
         return Report(
-            tuple(sorted(findings, key=lambda f: (f.allowed, f.severity != "wrong"))), convention, verdicts
+            tuple(sorted(findings, key=lambda f: (f.allowed, f.severity != "wrong"))),
+            convention,
+            verdicts,
+            tuple(self.trial.notes.values()),
         )
 
     def attempt(self, each: Property, case: Case) -> str | Misbehaviour | None:
@@ -160,7 +158,7 @@ class Checker:
     def _finding(self, each: Property, found: Case, evidence: str | Misbehaviour) -> Finding:
         trying = each
         if (
-            isinstance(evidence, Misbehaviour) and evidence.case
+            isinstance(evidence, Misbehaviour) and evidence.case and evidence.case is not found
         ):  # it may be a probe, and not the case at hand
             found, trying = evidence.case, each._replace(judge=_answers)
 
@@ -178,71 +176,44 @@ class Checker:
             return False
 
         small = cases.shrink(found, fails, 25 if each.part in SOLVERS else 300)
-        cause = UNEXPLAINED
-        if isinstance(evidence, Misbehaviour):
-            cause = self._why_it_misbehaves(each, evidence, [small, found])
-        else:
-            with suppress(Misbehaviour, Unjudged):
-                cause = each.explain(self.trial, each.part, [small, found])
-        severity = "fragile" if cause.code == "clipping" and each.name.endswith("values") else each.severity
+        failures = [small, found]
+        why = (
+            self._misbehaves(each, evidence, failures)
+            if isinstance(evidence, Misbehaviour)
+            else self._why(each, failures)
+        )
         code = snippet(each.name, each.part, small, printable(str(evidence)), self.given, self.options)
-        allowed = bool(self.allow & {cause.code, severity})
+        sentence, allowed = f"{each.part} {why.says}.", bool(self.allow & {why.code, each.severity})
         return Finding(
-            cause.code,
-            severity,
-            (each.part,),
-            each.name,
-            f"{each.part} {cause.says}.",
-            cause.fix,
-            str(evidence),
-            code,
-            allowed,
+            why.code, each.severity, (each.part,), each.name, sentence, why.fix, str(evidence), code, allowed
         )
 
-    def _why_it_misbehaves(self, each: Property, problem: Misbehaviour, failures: list[Case]) -> Cause:
-        rows, columns = failures[0].X.shape
-        if each.severity == "fragile" and problem.error:
-            return each.explain(self.trial, each.part, failures)
-        if each.name.endswith("leverage") and problem.error:
-            return fits.overshoot(problem.says)
-        says, fix = (
-            f"{problem.says}, on X with {rows} row{'s' * (rows > 1)} and {columns} columns",
-            "Run the counterexample to see it.",
-        )
-        if each.name.endswith(("any_shape", "any_values")):
-            with suppress(Misbehaviour):
-                if (cause := each.explain(self.trial, each.part, failures)).code != "unexplained":
-                    return cause._replace(says=f"{cause.says}: it {problem.says}")
-        if problem.shape is not None:
-            fix = (
-                "Return the result."
-                if not problem.shape
-                else "Sum over the rows."
-                if problem.shape in [(rows,), (rows, 1)]
-                else "Check the axes of each sum and product."
+    def _why(self, each: Property, failures: list[Case]) -> Cause:
+        with suppress(Misbehaviour, Unjudged, np.linalg.LinAlgError):
+            return (
+                cause(each.explain) if isinstance(each.explain, str) else each.explain(self.trial, each.part, failures)
             )
-            if (
-                len(problem.shape) == 2
-                and rows in problem.shape
-                and 1 not in problem.shape
-                and each.part != "hess"
-            ):
-                return Cause(
-                    "broadcasting",
-                    says,
-                    "An (n, 1) array met an (n,) array; give them one shape." + self._layout_hint(each.part),
-                )
-        return Cause(
-            "exception" if problem.error else "wrong-shape", says, self._layout_hint(each.part).strip() or fix
-        )
+        return UNEXPLAINED
+
+    def _misbehaves(self, each: Property, problem: Misbehaviour, failures: list[Case]) -> Cause:
+        if problem.error and each.family is cases.LARGE_LOGITS:
+            return self._why(each, failures)
+        if problem.error and each.family is cases.LEVERAGE:
+            return cause("overshoot.leverage", outcome=problem.says)
+        if each.family in (cases.SHAPES, cases.VALUES) and (why := self._why(each, failures)).code != "unexplained":
+            return why._replace(says=f"{why.says}: it {problem.says}")
+        (rows, columns), shape = failures[0].X.shape, problem.shape or ()
+        key = "exception.raises" if problem.error else "wrong-shape.result"
+        if rows in shape and each.part != "hess":
+            key = "broadcasting.shape" if len(shape) == 2 and 1 not in shape else "wrong-shape.per_row"
+        why = cause(key, problem=f"{problem.says}, on X of shape ({rows}, {columns})")
+        return why._replace(fix=why.fix + self._layout_hint(each.part))
 
     def _layout_hint(self, part: str) -> str:
         subject = self.trial.subject
         for change in OTHER_LAYOUTS if part in DERIVATIVES else ():
             with suppress(Misbehaviour, InputError):
-                if infer(
-                    Subject({part: subject.functions[part]}, replace(subject.layout, **change)), part
-                ).lawful:
+                if infer(Subject({part: subject.functions[part]}, replace(subject.layout, **change)), part).lawful:
                     return f" It is right with {', '.join(f'{name}={value!r}' for name, value in change.items())}; pass that if it is meant."
         return ""
 

@@ -47,9 +47,7 @@ class Convention:
     def ridge_text(self) -> str:
         if not self.l2:
             return "no ridge"
-        strength = f"{self.l2:.6g}" + {0: "", 1: " * n", -1: " / n"}.get(
-            self.l2_power, f" * n^{self.l2_power}"
-        )
+        strength = f"{self.l2:.6g}" + {0: "", 1: " * n", -1: " / n"}.get(self.l2_power, f" * n^{self.l2_power}")
         columns = " on standardised columns" * self.standardized
         return f"ridge l2={strength}{columns}, intercept {'' if self.penalize_intercept else 'not '}penalised"
 
@@ -77,21 +75,11 @@ def pinned(expect: Any) -> dict[str, Any]:
             require_choice(name, value, ("sum", "mean"))
         elif name in ("scale", "l2"):
             require_number(f"expect's {name}", value, zero=name == "l2")
-    return (
-        ({"scale": 1.0} if "reduction" in fields else {})
-        | ({"l2_power": 0} if "l2" in fields else {})
-        | fields
-    )
+    return ({"scale": 1.0} if "reduction" in fields else {}) | ({"l2_power": 0} if "l2" in fields else {}) | fields
 
 
 def truth(part: str, objective: Objective, w: Array) -> Array:
-    return (
-        objective.loss(w)
-        if part == "loss"
-        else objective.hessian(w)
-        if part == "hess"
-        else -objective.downhill(w)
-    )
+    return objective.loss(w) if part == "loss" else objective.hessian(w) if part == "hess" else -objective.downhill(w)
 
 
 def ridge_term(part: str, w: Array, mask: Array) -> Array:
@@ -109,9 +97,7 @@ def magnitude(part: str, case: Case, convention: Convention) -> Array:
     ridge = convention.l2 * float(case.n) ** convention.l2_power + 4 * max(float(case.n) / 7, 1) ** max(
         convention.l2_power, 0
     )
-    total: Array = convention.factor(case.n) * (
-        terms + ridge_term(part, np.abs(case.w), np.full(len(case.w), ridge))
-    )
+    total: Array = convention.factor(case.n) * (terms + ridge_term(part, np.abs(case.w), np.full(len(case.w), ridge)))
     return total + np.abs(case.w) / case.step if part == "update" else total
 
 
@@ -124,21 +110,19 @@ class Reading(NamedTuple):
     misfit: float  # relative to the size of the results
 
 
-def read(
-    part: str, cases: Sequence[Case], results: Sequence[Array], terms: Callable[[Case], list[Array]]
-) -> Reading:
+def read(part: str, cases: Sequence[Case], results: Sequence[Array], terms: Callable[[Case], list[Array]]) -> Reading:
     weights = np.r_[0.0, np.ones(len(cases[0].w) - 1)]
     columns = [[*terms(c), ridge_term(part, c.w, weights), ridge_term(part, c.w, 1 - weights)] for c in cases]
     design = np.concatenate([np.reshape(each, (len(each), -1)).T for each in columns])
     target = np.ravel(results)
     if not (np.isfinite(design).all() and np.isfinite(target).all() and target.any()):
-        return Reading(*cases[0].X.shape, np.zeros(design.shape[1]), math.inf)
+        return Reading(cases[0].n, len(weights), np.zeros(design.shape[1]), math.inf)
     shares = np.linalg.lstsq(design, target)[0]
     misfit = np.linalg.norm(design @ shares - target) / np.linalg.norm(target)
     noise = (30 * misfit + 1e-11) * np.linalg.norm(target)
     if misfit < 1e-4 and not (kept := np.abs(shares) * np.linalg.norm(design, axis=0) > noise).all():
         shares[~kept], shares[kept] = 0.0, np.linalg.lstsq(design[:, kept], target)[0]
-    return Reading(*cases[0].X.shape, shares, float(misfit))
+    return Reading(cases[0].n, len(weights), shares, float(misfit))
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,13 +134,15 @@ class Model:
     lawful: bool
     tolerance: float
     readings: list[Reading]
-    padding: Formula | None = None  # a small number inside the logarithms, which shows at large logits
+    epsilon: float = 0.0  # a small number inside the logarithms, which shows at large logits
 
     def expected(self, case: Case, convention: Convention | None = None, exact: bool = False) -> Array:
         convention = convention or self.convention
         value = truth(self.part, convention.objective(case), case.w)
-        if self.padding and not exact:
-            value = value - truth(self.part, case.likelihood, case.w) + self.padding.value(self.part, case)
+        if self.epsilon and not exact:
+            value = (
+                value - truth(self.part, case.likelihood, case.w) + formulas.padded(self.epsilon).value(self.part, case)
+            )
         return convention.factor(case.n) * value
 
     def allowance(self, case: Case) -> Array:
@@ -176,15 +162,15 @@ def infer(subject: Subject, part: str) -> Model:
 
         return [read(part, cases, values, terms) for cases, values in zip(groups, results)]
 
-    padding, found = None, readings(None)
+    epsilon, found = 0.0, readings(None)
     if 1e-10 < found[0].misfit < 0.1 and part != "hess":
-        candidates = [(formula := formulas.padded(10.0**-k), readings(formula)) for k in range(2, 11)]
-        formula, better = min(candidates, key=lambda candidate: candidate[1][0].misfit)
+        candidates = [(10.0**-k, readings(formulas.padded(10.0**-k))) for k in range(2, 11)]
+        guess, better = min(candidates, key=lambda candidate: candidate[1][0].misfit)
         if better[0].misfit < found[0].misfit / 30:
-            padding, found = formula, better
+            epsilon, found = guess, better
     convention = _convention(found, 10 * tolerance)
     fallback = Convention("sum" if 1 / abs(found[0].shares[0] or 1.0) < math.sqrt(7) else "mean")
-    return Model(part, convention or fallback, convention is not None, tolerance, found, padding)
+    return Model(part, convention or fallback, convention is not None, tolerance, found, epsilon)
 
 
 def _is_single_precision(subject: Subject, part: str, case: Case, results: list[Array]) -> bool:
@@ -214,20 +200,13 @@ def power_law(readings: list[Reading], index: int, tolerance: float) -> tuple[fl
 def tidy(value: float, tolerance: float) -> float:
     """The shortest decimal within the tolerance."""
     return next(
-        short
-        for digits in range(17)
-        if abs((short := float(f"{value:.{digits}e}")) - value) <= tolerance * abs(value)
+        short for digits in range(17) if abs((short := float(f"{value:.{digits}e}")) - value) <= tolerance * abs(value)
     )
 
 
 def _convention(readings: list[Reading], tolerance: float) -> Convention | None:
     scale = power_law(readings, 0, tolerance)
-    if (
-        scale is None
-        or scale[0] <= 0
-        or scale[1] not in (0, -1)
-        or max(r.misfit for r in readings) > tolerance
-    ):
+    if scale is None or scale[0] <= 0 or scale[1] not in (0, -1) or max(r.misfit for r in readings) > tolerance:
         return None
     plain = Convention("mean" if scale[1] else "sum", tidy(scale[0], tolerance / 20))
     if not any(r.shares[1:].any() for r in readings):

@@ -7,9 +7,7 @@ import numpy as np
 from lrcheck.objective import Array
 
 
-def differentiate(
-    function: Callable[[Array], Array], w: Array, steps: Array, noise: Array
-) -> tuple[Array, Array]:
+def differentiate(function: Callable[[Array], Array], w: Array, steps: Array, noise: Array) -> tuple[Array, Array]:
     """The derivative by each weight, along the last axis, and a bound on its error.
 
     Central differences at two lengths are extrapolated. Their gap is three times the truncation error of
@@ -18,8 +16,7 @@ def differentiate(
     estimates, errors = [], []
     for move, step in zip(np.diag(steps), steps):
         coarse, fine = (
-            (function(w + move * share) - function(w - move * share)) / (2 * step * share)
-            for share in (1, 0.5)
+            (function(w + move * share) - function(w - move * share)) / (2 * step * share) for share in (1, 0.5)
         )
         estimates.append(fine + (fine - coarse) / 3)
         errors.append(np.abs(fine - coarse) + 3 * noise / step)

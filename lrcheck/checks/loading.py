@@ -39,9 +39,7 @@ def load(
     `names` picks functions that lack a usual name, as in {"loss": "J2"}. `values` fills other
     parameters, such as a ridge strength, in every function that has them.
     """
-    source = ", ".join(
-        [repr(str(path)), *(f"{k}={dict(v)!r}" for k, v in [("names", names), ("values", values)] if v)]
-    )
+    source = ", ".join([repr(str(path)), *(f"{k}={dict(v)!r}" for k, v in [("names", names), ("values", values)] if v)])
     scope, own = _run(Path(path))
     for part in names or ():
         require_choice("part", part, [*PARTS, "loss_and_grad"])
@@ -81,9 +79,7 @@ def _run(path: Path) -> tuple[dict[str, Any], list[str]]:
     sys.path.insert(0, folder := str(path.resolve().parent))
     try:
         imports = (
-            node
-            for node in ast.walk(ast.parse(path.read_bytes(), path.name))
-            if isinstance(node, ast.ImportFrom)
+            node for node in ast.walk(ast.parse(path.read_bytes(), path.name)) if isinstance(node, ast.ImportFrom)
         )
         imported = {alias.asname or alias.name for node in imports for alias in node.names}
         scope = runpy.run_path(str(path), run_name="submission")
@@ -93,9 +89,7 @@ def _run(path: Path) -> tuple[dict[str, Any], list[str]]:
         sys.argv = arguments
         sys.path.remove(folder)
     return scope, [
-        name
-        for name, value in scope.items()
-        if name not in imported and not name.startswith("_") and callable(value)
+        name for name, value in scope.items() if name not in imported and not name.startswith("_") and callable(value)
     ]
 
 
@@ -104,10 +98,7 @@ def _is_part(part: str, name: str, value: Any) -> bool:
         return part == "estimator" and isinstance(value, type) and hasattr(value, "fit")
     # A helper such as loss(p, y) has the name of a part, but not its arguments.
     enough = len(binding.required_names(value)) >= (2 if part == "fit" else 3)
-    return (
-        enough
-        and re.fullmatch(f"{_FILLER}({_PATTERNS[part]}){_FILLER}", name.lower().replace("_", "")) is not None
-    )
+    return enough and re.fullmatch(f"{_FILLER}({_PATTERNS[part]}){_FILLER}", name.lower().replace("_", "")) is not None
 
 
 def _with_values(function: Any, values: Mapping[str, Any]) -> Any:
@@ -123,13 +114,7 @@ def _with_values(function: Any, values: Mapping[str, Any]) -> Any:
 def _returns_a_pair(function: Callable[..., Any]) -> bool:
     layout = Layout("separate" if binding.has_separate_intercept(function) else "first")
     try:
-        result = binding.bind(function, "loss", layout.roles("loss"), None)(
-            **layout.arguments(probes(7, 3, 1)[0])
-        )
+        result = binding.bind(function, "loss", layout.roles("loss"), None)(**layout.arguments(probes(7, 3, 1)[0]))
     except (Exception, SystemExit):  # `check` will report it
         return False
-    return (
-        isinstance(result, tuple)
-        and len(result) > 1
-        and (isinstance(result[1], dict) or np.size(result[1]) > 1)
-    )
+    return isinstance(result, tuple) and len(result) > 1 and (isinstance(result[1], dict) or np.size(result[1]) > 1)

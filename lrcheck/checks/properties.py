@@ -7,17 +7,20 @@ from __future__ import annotations
 
 import copy
 import math
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from lrcheck.checks import causes, fits
+from lrcheck.checks import experiments, fits
 from lrcheck.checks.cases import Case, probes
+from lrcheck.checks.causes import UNEXPLAINED, Cause, cause
 from lrcheck.checks.conventions import SINGLE
 from lrcheck.checks.differences import differentiate
 from lrcheck.checks.fits import Unjudged
-from lrcheck.checks.formulas import Cause
+from lrcheck.checks.inquiry import Inquiry
 from lrcheck.checks.subject import SOLVERS, Misbehaviour
 from lrcheck.checks.trial import Trial, show
 from lrcheck.objective import EPS, Array
@@ -25,22 +28,21 @@ from lrcheck.solvers.descent import lipschitz
 
 
 def keeps_arguments(trial: Trial, part: str, case: Case) -> str | None:
-    subject = trial.subject
-    arguments = subject.solver_arguments(part, case) if part in SOLVERS else subject.layout.arguments(case)
-    before = copy.deepcopy(arguments)
-    subject.solve(part, case, arguments) if part in SOLVERS else subject.call(part, arguments)
-    changed = [name for name in ("X", "y", "w") if not np.array_equal(arguments[name], before[name])]
-    changed = [name for name in changed if name != "w" or part not in SOLVERS]  # a start is the fit's to use
-    return f"{part} changes its argument {' and '.join(changed)} in place" if changed else None
+    names = _changed_arguments(trial, part, case)
+    return f"{names} is not the same after the call of {part}" if names else None
 
 
 def why_arguments_change(trial: Trial, part: str, failures: list[Case]) -> Cause:
-    says = (keeps_arguments(trial, part, failures[0]) or "").removeprefix(f"{part} ")
-    return Cause(
-        "mutates-input",
-        says or "changes its arguments in place",
-        "Work on a copy: write a = a - b, not a -= b.",
-    )
+    return cause("mutates-input.changes", names=_changed_arguments(trial, part, failures[0]))
+
+
+def _changed_arguments(trial: Trial, part: str, case: Case) -> str:
+    subject, solver = trial.subject, part in SOLVERS
+    arguments = subject.solver_arguments(part, case) if solver else subject.layout.arguments(case)
+    before = copy.deepcopy(arguments)
+    subject.solve(part, case, arguments) if solver else subject.call(part, arguments)
+    names = "Xy" if solver else "Xyw"  # a start is the fit's to use up
+    return " and ".join(name for name in names if not np.array_equal(arguments[name], before[name]))
 
 
 def is_repeatable(trial: Trial, part: str, case: Case) -> str | None:
@@ -85,12 +87,9 @@ def is_repeatable(trial: Trial, part: str, case: Case) -> str | None:
 
 
 def why_not_repeatable(trial: Trial, part: str, failures: list[Case]) -> Cause:
-    says = "depends on earlier calls, a global or random numbers, not on its arguments alone"
-    return Cause(
-        "stale-state",
-        says,
-        "Remove the cache, accumulator or shared buffer, or key it on all the arguments' values.",
-    )
+    once, again = (trial.subject.value(part, failures[0]) for _ in range(2))
+    shared = np.array_equal(once, again) and "overwrites" in (is_repeatable(trial, part, failures[0]) or "")
+    return cause("stale-state.buffer" if shared else "stale-state.history")
 
 
 def is_logistic(trial: Trial, part: str, case: Case) -> str | None:
@@ -107,22 +106,34 @@ def why_not_logistic(trial: Trial, part: str, failures: list[Case]) -> Cause:
         except (Misbehaviour, Unjudged):
             return False
 
-    return causes.Inquiry(trial.subject, trial.model(part), passes).explain(failures)
+    subject, model = trial.subject, trial.model(part)
+    tries = [
+        partial(experiments.uneven_rows, subject, part, case)
+        for case in (failures if model.lawful else probes(7, 4, 1))
+    ]
+    tries.insert(0, partial(experiments.clipped_result, subject, part))
+    if model.lawful:
+        tries += [partial(experiments.trigger, case, passes) for case in failures]
+    else:
+        tries.insert(0, partial(Inquiry(subject, model).explain))
+    for attempt in tries:
+        with suppress(Misbehaviour):
+            if found := attempt():
+                return found
+    misfit = max(reading.misfit for reading in model.readings)
+    return cause("unexplained.slight", misfit=misfit) if misfit < 3e-3 and not model.lawful else UNEXPLAINED
 
 
 def survives_large_logits(trial: Trial, part: str, case: Case) -> str | None:
     # Stable formulas may switch to an asymptote from a logit of 15 or 20, at a cost of about 1e-7.
     model = trial.model(part)
     return trial.mismatch(
-        part,
-        case,
-        model.expected(case, exact=True),
-        (1 if model.tolerance == SINGLE else 100) * model.allowance(case),
+        part, case, model.expected(case, exact=True), (1 if model.tolerance == SINGLE else 100) * model.allowance(case)
     )
 
 
 def why_fragile(trial: Trial, part: str, failures: list[Case]) -> Cause:
-    return causes.at_large_logits(trial.subject, trial.model(part))
+    return experiments.at_large_logits(trial.subject, trial.model(part))
 
 
 def agrees(trial: Trial, part: str, case: Case) -> str | None:
@@ -132,9 +143,35 @@ def agrees(trial: Trial, part: str, case: Case) -> str | None:
 
 
 def why_disagrees(trial: Trial, part: str, failures: list[Case]) -> Cause:
-    anchor = trial.anchor or trial.model(part)
-    name = anchor.part if trial.standard(part) == anchor.convention else "expected"
-    return causes.disagreement(part, trial.model(part).convention, name, trial.standard(part))
+    """How two conventions that are each right differ."""
+    own, theirs, anchor = trial.model(part).convention, trial.standard(part), trial.anchor or trial.model(part)
+    pinned = theirs != anchor.convention
+    other, ratio = "the expected convention" if pinned else anchor.part, own.scale / theirs.scale
+    orders = {
+        ("grad", "loss"): "the derivative",
+        ("hess", "grad"): "the derivative",
+        ("hess", "loss"): "the second derivative",
+    }
+    target = f"{orders[part, other]} of {other}" if (part, other) in orders else f"what {other} implies"
+    is_ = "takes steps that are" if part == "update" else "is"
+    words = {"part": part, "other": other, "is_": is_, "target": target, "ratio": ratio}
+    rescaled = abs(ratio - 1) > (5e-6 if own.l2 or theirs.l2 else 1e-8)
+    if math.isclose(own.scale, 1 / 7) and (own.reduction, theirs.reduction, theirs.scale) == ("sum", "mean", 1):
+        found = cause("stale-state.rows")
+    elif own.reduction != theirs.reduction:
+        key = "sum-vs-mean.sums" if own.reduction == "sum" else "sum-vs-mean.averages"
+        found = cause(key, times=f"{ratio:.6g} * " * rescaled, **words)
+    elif rescaled:
+        bases = [b for b in (2, 10) if math.isclose(abs(math.log(ratio)), abs(math.log(math.log(b))), rel_tol=1e-5)]
+        found = cause("scale.factor", hint="".join(f", as if one used log base {base}" for base in bases), **words)
+    elif own.l2 and theirs.l2 and own.penalize_intercept != theirs.penalize_intercept:
+        found = cause("ridge.with_intercept" if own.penalize_intercept else "ridge.without_intercept", **words)
+    else:
+        detail = f" (a factor of {own.l2 / (theirs.l2 or 1):.4g})"
+        detail = detail if own.l2_power == theirs.l2_power else " (only one of them divides the penalty by n)"
+        detail *= bool(own.l2 and theirs.l2)
+        found = cause("ridge.differs", own=own.ridge_text(), theirs=theirs.ridge_text(), detail=detail, **words)
+    return found._replace(code="unexpected-convention") if pinned else found
 
 
 def matches_differences(trial: Trial, part: str, case: Case) -> str | None:
@@ -142,11 +179,9 @@ def matches_differences(trial: Trial, part: str, case: Case) -> str | None:
     lower = "loss" if part == "grad" else "grad"
     model = trial.model(lower)
     single = model.tolerance == SINGLE
-    steps = (0.1 if single else 1e-3) / (np.abs(case.rows).max(0) + ~case.rows.any(0))
+    steps = (0.1 if single else 1e-3) / case.column_sizes
     noise = model.allowance(case) * (1 if single else 1e3 * EPS / model.tolerance)
-    estimate, error = differentiate(
-        lambda w: trial.subject.value(lower, replace(case, w=w)), case.w, steps, noise
-    )
+    estimate, error = differentiate(lambda w: trial.subject.value(lower, replace(case, w=w)), case.w, steps, noise)
     return trial.mismatch(part, case, estimate, error + 2 * trial.model(part).allowance(case))
 
 
@@ -162,36 +197,11 @@ def is_symmetric_psd(trial: Trial, part: str, case: Case) -> str | None:
 
 def is_linear_in_step(trial: Trial, part: str, case: Case) -> str | None:
     small = trial.subject.value(part, replace(case, step=case.step / 8))
-    return trial.mismatch(
-        part, case, small, 3e-6 * (np.abs(small).max() + 8 * np.abs(case.w) / case.step) + 1e-300
-    )
+    return trial.mismatch(part, case, small, 3e-6 * (np.abs(small).max() + 8 * np.abs(case.w) / case.step) + 1e-300)
 
 
 def why_not_linear(trial: Trial, part: str, failures: list[Case]) -> Cause:
-    case = probes(7, 3, 1)[0]
-    moves = [
-        step * trial.subject.value(part, replace(case, step=step)) for step in (1e-3, 2e-3, 0.5, 100.0, 200.0)
-    ]
-    power = (
-        math.log2(np.linalg.norm(moves[1]) / np.linalg.norm(moves[0]))
-        if np.any(moves[0]) and np.any(moves[1])
-        else math.nan
-    )
-    if abs(power) < 1e-3:
-        says = "ignores its step: doubling it does not change the move"
-    elif abs(power - 1) > 0.1:
-        says = f"moves by step ** {power:.2g}, not in proportion to step"
-    elif abs(power - 1) > 1e-7 and np.isclose(moves[1], 2 * moves[0], rtol=1e-9, atol=0).any():
-        return Cause(
-            "wrong-step",
-            "moves the weights one after another, each from the new values of the others",
-            "Compute the whole gradient first, then move all weights together.",
-        )
-    elif np.allclose(moves[3], moves[4]) or np.linalg.norm(moves[4]) < np.linalg.norm(moves[3]):
-        says = "caps or shrinks a large step, so its real step is not the one given"
-    else:
-        says = "is not one gradient step: its move is not proportional to step, as when it steps twice or decays w afterwards"
-    return Cause("wrong-step", says, "Return w - step * grad(w, X, y).")
+    return experiments.nonlinear_step(trial.subject, part)
 
 
 def descends_below_safe_step(trial: Trial, part: str, case: Case) -> str | None:
@@ -212,9 +222,7 @@ def has_the_predicted_rate(trial: Trial, part: str, case: Case) -> str | None:
     values, vectors = np.linalg.eigh(objective.hessian(optimum))
     step, rate = case.step * 2 / (standard.factor(case.n) * values[-1]), abs(1 - 2 * case.step)
     updates = math.ceil(math.log(10) / math.log(rate)) if rate > 1 else 3
-    largest_gap = (3e-2 if trial.model(part).tolerance == SINGLE else 1e-3) / np.linalg.norm(
-        case.rows, axis=1
-    ).max()
+    largest_gap = (3e-2 if trial.model(part).tolerance == SINGLE else 1e-3) / np.linalg.norm(case.rows, axis=1).max()
     gap = largest_gap / max(rate**updates, 1)
     w = optimum + gap * vectors[:, -1]
     for _ in range(updates):
@@ -223,11 +231,3 @@ def has_the_predicted_rate(trial: Trial, part: str, case: Case) -> str | None:
     if abs(growth - rate**updates) <= 0.1 * max(rate**updates, 1):
         return None
     return f"at {case.step:g} times the critical step, {updates} updates multiply the distance to the optimum by {growth:.4g}, not {rate**updates:.4g}"
-
-
-def why_another_threshold(trial: Trial, part: str, failures: list[Case]) -> Cause:
-    return Cause(
-        "wrong-step",
-        "does not have the stability threshold that its gradient implies",
-        "Return w - step * grad(w, X, y).",
-    )

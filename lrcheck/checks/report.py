@@ -10,15 +10,6 @@ from typing import Any
 from lrcheck.checks.conventions import Convention
 from lrcheck.results import Result, counted, paragraph
 
-CODES = (
-    "sign", "scale", "sum-vs-mean", "ridge", "offset", "other-penalty", "unexpected-convention", "label-coding",
-    "broadcasting", "wrong-link", "other-loss", "wrong-residual", "wrong-hessian", "intercept", "wrong-entries",
-    "rows-left-out", "row-weights", "misaligned-rows", "truncation", "normalized", "overflow", "clipping",
-    "shape-dependent", "special-value", "stale-state", "mutates-input", "wrong-step", "stops-early", "unstable-fit",
-    "overshoot", "other-objective", "wrong-units", "not-invariant", "wrong-predictions", "peer-mismatch",
-    "exception", "wrong-shape", "unexplained",
-)  # fmt: skip
-
 
 @dataclass(frozen=True, repr=False)
 class Finding(Result):
@@ -43,12 +34,9 @@ class Finding(Result):
         label = f"{self.severity} [{self.code}]{' (allowed)' * self.allowed}"
         lines = self.counterexample.splitlines()
         shown = [
-            line if len(line) < 1500 else f"{line[:200]} ...  # cut; finding.counterexample is whole"
-            for line in lines
+            line if len(line) < 1500 else f"{line[:200]} ...  # cut; finding.counterexample is whole" for line in lines
         ]
-        return "\n".join(
-            [paragraph(f"{label}: {self.message}"), "", textwrap.indent("\n".join(shown), "    ")]
-        )
+        return "\n".join([paragraph(f"{label}: {self.message}"), "", textwrap.indent("\n".join(shown), "    ")])
 
 
 @dataclass(frozen=True)
@@ -65,6 +53,7 @@ class Report(Result):
     findings: tuple[Finding, ...]  # the root cause first
     convention: Convention | None
     properties: dict[str, Verdict]
+    notes: tuple[str, ...]  # what was seen but is no fault
 
     @property
     def ok(self) -> bool:
@@ -82,18 +71,16 @@ class Report(Result):
     def _fields(self) -> dict[str, Any]:
         return {
             "ok": self.ok,
-            "convention": self.convention
-            and {**asdict(self.convention), "description": str(self.convention)},
+            "convention": self.convention and {**asdict(self.convention), "description": str(self.convention)},
             "findings": self.findings,
+            "notes": self.notes,
             "properties": {name: asdict(verdict) for name, verdict in self.properties.items()},
         }
 
     def _text(self) -> str:
         tally = Counter(verdict.status for verdict in self.properties.values())
         cases = counted(sum(verdict.cases for verdict in self.properties.values()), "case")
-        summary = (
-            f"Properties: {', '.join(f'{count} {status}' for status, count in tally.items())} ({cases})."
-        )
+        summary = f"Properties: {', '.join(f'{count} {status}' for status, count in tally.items())} ({cases})."
         headline = (
             "OK"
             if self.ok
@@ -102,9 +89,13 @@ class Report(Result):
             else "INCONCLUSIVE"
         )
         unsure = [
-            f"{name} judged no case: {v.detail}."
-            for name, v in self.properties.items()
-            if v.status == "inconclusive"
+            f"{name} judged no case: {v.detail}." for name, v in self.properties.items() if v.status == "inconclusive"
         ]
         convention = [f"Convention: {self.convention}."] * bool(self.convention)
-        return "\n\n".join([headline, *map(str, self.findings), "\n".join([*unsure, *convention, summary])])
+        return "\n\n".join(
+            [
+                headline,
+                *map(str, self.findings),
+                "\n".join([*unsure, *map(paragraph, self.notes), *convention, summary]),
+            ]
+        )

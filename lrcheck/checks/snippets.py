@@ -10,9 +10,7 @@ from lrcheck.checks.cases import Case
 from lrcheck.checks.subject import SOLVERS
 
 
-def snippet(
-    name: str, part: str, case: Case, evidence: str, given: dict[str, Any], options: dict[str, Any]
-) -> str:
+def snippet(name: str, part: str, case: Case, evidence: str, given: dict[str, Any], options: dict[str, Any]) -> str:
     """`given` holds the user's functions by keyword, and `options` what else was passed to `check`."""
     imports, arguments = ["import lrcheck"], [repr(name), "X", "y"]
     values = [f"X = {case.rows.tolist()}", f"y = {case.labels.astype(int).tolist()}"]
@@ -24,9 +22,7 @@ def snippet(
     if sources := {getattr(function, "lrcheck_source", "") for function in given.values()} - {""}:
         loaded = f"**{sources.pop()}"
     else:
-        loaded = ", ".join(
-            f"{keyword}={_reference(keyword, function, imports)}" for keyword, function in given.items()
-        )
+        loaded = ", ".join(f"{keyword}={_reference(keyword, function, imports)}" for keyword, function in given.items())
     arguments += [*(f"{keyword}={value!r}" for keyword, value in options.items()), loaded]
     comment = textwrap.wrap(evidence, 90, initial_indent="# ", subsequent_indent="# ", break_on_hyphens=False)
     return "\n".join([*dict.fromkeys(imports), *values, *comment, f"lrcheck.replay({', '.join(arguments)})"])

@@ -81,9 +81,7 @@ class Subject:
                 wanted = "have a fit method" if part == "estimator" else "be a function"
                 raise InputError(f"{part} must {wanted}; it is of type {type(function).__name__}.")
         self._calls: dict[str, Callable[..., Any]] = {
-            part: binding.bind(
-                functions[part], part, layout.roles(part), layout.order if part != "fit" else None
-            )
+            part: binding.bind(functions[part], part, layout.roles(part), layout.order if part != "fit" else None)
             for part in self.parts
             if part != "estimator"
         }
@@ -112,10 +110,8 @@ class Subject:
             if (
                 layout.intercept == "separate" or np.ndim(result[0]) + np.ndim(result[1])
             ) and first.size + second.size == size:
-                intercept_first = second.size > 1 or (
-                    first.size == 1 and np.ndim(result[0]) < np.ndim(result[1])
-                )
-                return np.r_[first, second] if intercept_first else np.r_[second, first]
+                intercept_first = second.size > 1 or (first.size == 1 and np.ndim(result[0]) < np.ndim(result[1]))
+                return np.concatenate([first, second] if intercept_first else [second, first])
         values = _array(part, result)
         wanted = {"loss": (), "hess": (size, size)}.get(part, (size,))
         if values.squeeze().shape != wanted:
@@ -124,11 +120,7 @@ class Subject:
                 part, f"returns an array of shape {values.shape} where {needed} should be", shape=values.shape
             )
         values = values.squeeze()
-        return (
-            values
-            if layout.intercept == "first" or not wanted
-            else np.roll(values, 1, tuple(range(values.ndim)))
-        )
+        return values if layout.intercept == "first" or not wanted else np.roll(values, 1, tuple(range(values.ndim)))
 
     def accepts_weights(self, part: str) -> bool:
         function = self.functions[part].fit if part == "estimator" else self.functions[part]
@@ -145,9 +137,7 @@ class Subject:
             self._fit_needs_ones = self.layout.ones_column and not self._adds_its_own_ones()
         return self.layout.arguments(case, self._fit_needs_ones)
 
-    def solve(
-        self, part: str, case: Case, arguments: dict[str, Any] | None = None, **extra: Any
-    ) -> tuple[Array, Any]:
+    def solve(self, part: str, case: Case, arguments: dict[str, Any] | None = None, **extra: Any) -> tuple[Array, Any]:
         """The fitted weights, intercept first, and whatever the solver returned."""
         arguments, size = arguments or self.solver_arguments(part, case), len(case.w)
         if part == "estimator":
@@ -176,50 +166,34 @@ class Subject:
         for name in ("weights", "params", "x"):
             result = getattr(result, name, result)
         if isinstance(result, tuple) and result and np.ndim(result[0]):
-            separate = (
-                len(result) > 1 and np.size(result[0]) == size - 1 and self.layout.intercept == "separate"
-            )
+            separate = len(result) > 1 and np.size(result[0]) == size - 1 and self.layout.intercept == "separate"
             result = result[:2] if separate else result[0] if np.size(result[0]) == size else result
         return self.read("fit", result, size)
 
     def _estimator_weights(self, model: Any, size: int, columns: int) -> Array:
-        if not hasattr(model, "coef_") and (
-            hasattr(model, "decision_function") or hasattr(model, "predict_proba")
-        ):
-            logits = self.estimator_logits(model, np.vstack([np.zeros(columns), np.eye(columns) * 1e-3]))
-            return np.r_[logits[: size - columns], (logits[1:] - logits[0]) * 1e3]
+        methods = [name for name in ("decision_function", "predict_proba") if hasattr(model, name)]
+        if methods and not hasattr(model, "coef_"):  # such as a pipeline: read the weights off its predictions
+            nudge = 1e-3 if methods[0] == "predict_proba" else 1.0  # probabilities must not saturate
+            logits = predictions(model, methods[0], np.vstack([np.zeros(columns), nudge * np.eye(columns)]))
+            logits = np.log(logits) - np.log1p(-logits) if nudge < 1 else logits
+            return np.concatenate([logits[: size - columns], (logits[1:] - logits[0]) / nudge])
         coef, intercept = (
-            next((getattr(model, name) for name in names if hasattr(model, name)), None)
-            for names in (
-                ("coef_", "coef", "weights", "weights_", "w", "w_", "theta", "beta"),
-                ("intercept_", "bias", "b", "b_"),
-            )
+            next((getattr(model, name) for name in names.split() if hasattr(model, name)), None)
+            for names in ("coef_ coef weights weights_ w w_ theta beta", "intercept_ bias b b_")
         )
         if coef is None:
-            raise Misbehaviour(
-                "estimator", "has no coef_, decision_function or predict_proba after fit", shape=()
-            )
+            raise Misbehaviour("estimator", "has no coef_, decision_function or predict_proba after fit", shape=())
         coef = _array("estimator", coef).ravel()
         if columns == size == coef.size:
             return coef
-        return self.read(
-            "estimator",
-            coef if coef.size == size or intercept is None else (coef, np.squeeze(intercept)),
-            size,
-        )
+        whole = coef.size == size or intercept is None
+        return self.read("estimator", coef if whole else (coef, np.squeeze(np.asarray(intercept))), size)
 
-    def estimator_logits(self, model: Any, X: Array) -> Array:
-        if hasattr(model, "decision_function"):
-            return _array(
-                "estimator", guarded("estimator", lambda: model.decision_function(X.copy()))
-            ).ravel()
-        p = self.estimator_probabilities(model, X)
-        logits: Array = np.log(p) - np.log1p(-p)
-        return logits
 
-    def estimator_probabilities(self, model: Any, X: Array) -> Array:
-        p = _array("estimator", guarded("estimator", lambda: model.predict_proba(X.copy())))
-        return p[:, 1] if p.shape == (len(X), 2) else p.ravel()
+def predictions(model: Any, method: str, X: Array) -> Array:
+    """One number a row; of two columns of probabilities, the second."""
+    values = _array("estimator", guarded("estimator", lambda: getattr(model, method)(X.copy())))
+    return values[:, 1] if values.shape == (len(X), 2) else values.ravel()
 
 
 def guarded(part: str, call: Callable[[], Any]) -> Any:

@@ -20,6 +20,7 @@ from lrcheck.objective import Array
 class Trial:
     def __init__(self, subject: Subject, expect: dict[str, Any], fit_tol: float) -> None:
         self.subject, self.expect, self.fit_tol = subject, expect, fit_tol
+        self.notes: dict[str, str] = {}
         self.model = cache(self._model)
         self.implied = cache(self._implied)
 
@@ -27,9 +28,7 @@ class Trial:
         return infer(self.subject, part)
 
     def _implied(self, part: str) -> Convention | None:
-        return fits.implied_convention(
-            [self.subject.value(part, case) for case in fit_probes()], self.fit_tol
-        )
+        return fits.implied_convention([self.subject.value(part, case) for case in fit_probes()], self.fit_tol)
 
     @cached_property
     def anchor(self) -> Model | None:
@@ -40,9 +39,7 @@ class Trial:
                 if part in self.subject.parts and self.model(part).lawful:
                     models.append(self.model(part))
         return max(
-            models,
-            key=lambda model: sum(_alike(model.convention, other.convention) for other in models),
-            default=None,
+            models, key=lambda model: sum(_alike(model.convention, other.convention) for other in models), default=None
         )
 
     @property
@@ -75,7 +72,5 @@ def show(values: Array) -> str:
 
 
 def _alike(one: Convention, other: Convention) -> bool:
-    close = math.isclose(one.scale, other.scale, rel_tol=1e-5) and math.isclose(
-        one.l2, other.l2, rel_tol=1e-3
-    )
+    close = math.isclose(one.scale, other.scale, rel_tol=1e-5) and math.isclose(one.l2, other.l2, rel_tol=1e-3)
     return close and replace(one, scale=other.scale, l2=other.l2) == other

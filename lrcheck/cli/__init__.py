@@ -17,9 +17,7 @@ def main() -> None:
         finally:
             sys.stdout.flush()
     except (InputError, MemoryError) as error:
-        message = (
-            "Not enough memory. Use fewer rows or columns." if isinstance(error, MemoryError) else str(error)
-        )
+        message = "Not enough memory. Use fewer rows or columns." if isinstance(error, MemoryError) else str(error)
         print(f"lrcheck: {printable(message)}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:

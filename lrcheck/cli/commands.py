@@ -27,9 +27,7 @@ from lrcheck.cli.options import (
 from lrcheck.cli.output import render, showing_progress
 from lrcheck.results import FORMAT_VERSION, InputError
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="rich"
-)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="rich")
 
 
 def _show_version(wanted: bool) -> None:
@@ -78,9 +76,7 @@ def diagnose(
 def fit(
     source: Source,
     *,
-    method: Annotated[
-        str, Option(help="newton, gd, sgd, powell, cg, bfgs, lbfgs, sklearn or statsmodels.")
-    ] = "newton",
+    method: Annotated[str, Option(help="newton, gd, sgd, powell, cg, bfgs, lbfgs, sklearn or statsmodels.")] = "newton",
     step: Annotated[float | None, Option(help="The step of gd or sgd. Default: a safe one.")] = None,
     as_json: Json = False,
     descent: Descent,
@@ -88,18 +84,13 @@ def fit(
     data: Data,
 ) -> None:
     """Fit the model, and verify that the answer is the unique optimum."""
+    options: dict[str, Any] = given(model, descent) | ({} if step is None else {"step": step})
     with showing_progress():
         dataset = lrcheck.read_table(source, **given(data))
         with warnings.catch_warnings(
             action="ignore", category=lrcheck.ConvergenceWarning
         ):  # the status leads the output
-            result = lrcheck.fit(
-                dataset.X,
-                dataset.y,
-                method,
-                **given(model, descent),
-                **({} if step is None else {"step": step}),
-            )
+            result = lrcheck.fit(dataset.X, dataset.y, method, **options)
     print(render(result, dataset, as_json, classes=[" or ".join(dataset.negative), dataset.positive]))
     raise typer.Exit(int(not result.converged))
 
@@ -109,9 +100,7 @@ def fit(
 def compare(
     source: Source,
     *,
-    method: Annotated[
-        list[str] | None, Option(help="A method to run; repeat it for several. Default: all.")
-    ] = None,
+    method: Annotated[list[str] | None, Option(help="A method to run; repeat it for several. Default: all.")] = None,
     plot: Plot = None,
     as_json: Json = False,
     model: Model,
@@ -136,12 +125,9 @@ def check(
     ] = None,
     *,
     expect: Annotated[str | None, Option(help="Pin the convention, as mean or as mean,l2=0.")] = None,
-    allow: Annotated[
-        list[str] | None, Option(help="A finding code to accept; repeat it for several.")
-    ] = None,
+    allow: Annotated[list[str] | None, Option(help="A finding code to accept; repeat it for several.")] = None,
     values: Annotated[
-        list[str] | None,
-        Option("--set", metavar="NAME=VALUE", help="A value for another parameter, such as lam=0.1."),
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="A value for another parameter, such as lam=0.1.")
     ] = None,
     harsh: Annotated[bool, Option("--harsh", help="Hold a fit to ill-conditioned problems too.")] = False,
     source: Annotated[str | None, Option("--data", metavar="DATA", help="Also check on this table.")] = None,
@@ -154,9 +140,7 @@ def check(
     """Find and name the bugs in your own code. This runs the files: it is no sandbox."""
     options = given(layout) | {"allow": allow or [], "harsh": harsh}
     if expect:
-        options["expect"] = _assignments(
-            [item if "=" in item else f"reduction={item}" for item in expect.split(",")]
-        )
+        options["expect"] = _assignments([item if "=" in item else f"reduction={item}" for item in expect.split(",")])
     dataset = lrcheck.read_table(source, **given(data)) if source else None
     if dataset:
         options["data"] = (dataset.X.to_numpy(), dataset.y)
@@ -171,12 +155,7 @@ def check(
     ok = all(row["ok"] for row in rows)
     if as_json:
         reports = [{name: value for name, value in row.items() if name != "text"} for row in rows]
-        whole = {
-            "format_version": FORMAT_VERSION,
-            **(reports[0] if len(rows) == 1 else {}),
-            "ok": ok,
-            "files": reports,
-        }
+        whole = {"format_version": FORMAT_VERSION, **(reports[0] if len(rows) == 1 else {}), "ok": ok, "files": reports}
         print(json.dumps(whole | ({"used": dataset.to_dict()} if dataset else {}), indent=2))
     else:
         print(grading.describe(rows) + (f"\n\n{dataset}" if dataset else ""))

@@ -57,10 +57,7 @@ def run_all(jobs: list[Job], timeout: float) -> list[Row]:
             while waiting or running:
                 while waiting and len(running) < (os.cpu_count() or 1):
                     index = waiting.pop(0)
-                    running[index] = (
-                        _start(jobs[index], Path(scratch, str(index))),
-                        time.monotonic() + timeout,
-                    )
+                    running[index] = (_start(jobs[index], Path(scratch, str(index))), time.monotonic() + timeout)
                 time.sleep(0.005)
                 for index, (process, deadline) in list(running.items()):
                     answer = Path(scratch, f"{index}.answer")
@@ -71,14 +68,10 @@ def run_all(jobs: list[Job], timeout: float) -> list[Row]:
                         rows[index] = pickle.loads(answer.read_bytes())
                     elif code is None:
                         rows[index] = failed_row(
-                            jobs[index],
-                            "timeout",
-                            f"No answer in {timeout:g} s: an endless loop, or raise --timeout.",
+                            jobs[index], "timeout", f"No answer in {timeout:g} s: an endless loop, or raise --timeout."
                         )
                     else:
-                        rows[index] = failed_row(
-                            jobs[index], "crashed", f"Python itself ended, with exit code {code}."
-                        )
+                        rows[index] = failed_row(jobs[index], "crashed", f"Python itself ended, with exit code {code}.")
                 logging.getLogger("lrcheck.progress").info("checked %d of %d", len(rows), len(jobs))
         finally:
             for process, _ in running.values():
@@ -93,10 +86,7 @@ def _start(job: Job, path: Path) -> subprocess.Popen[bytes]:
     quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     # -P: a submission named random.py must not shadow a library.
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "lrcheck.cli.worker", str(path)],
-        env=environment,
-        start_new_session=True,
-        **quiet,
+        [sys.executable, "-P", "-m", "lrcheck.cli.worker", str(path)], env=environment, start_new_session=True, **quiet
     )
 
 
@@ -112,9 +102,5 @@ def describe(rows: list[Row]) -> str:
         checked = f"Checked {rows[0]['file']}: {rows[0]['checked']}.\n" if "checked" in rows[0] else ""
         return printable(checked + rows[0]["text"])
     tally = ", ".join(f"{count} {status}" for status, count in Counter(row["status"] for row in rows).items())
-    hint = (
-        "" if all(row["ok"] for row in rows) else " Check one file alone for its fixes and counterexamples."
-    )
-    return (
-        f"{table([[row['file'], row['status'], row['summary']] for row in rows], left=3)}\n\n{tally}.{hint}"
-    )
+    hint = "" if all(row["ok"] for row in rows) else " Check one file alone for its fixes and counterexamples."
+    return f"{table([[row['file'], row['status'], row['summary']] for row in rows], left=3)}\n\n{tally}.{hint}"

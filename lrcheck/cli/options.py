@@ -13,10 +13,7 @@ from lrcheck.results import InputError
 
 Source = Annotated[
     str,
-    Argument(
-        metavar="DATA",
-        help="A table (CSV, TSV, Excel, Parquet, LIBSVM), - for standard input, iris or iris2.",
-    ),
+    Argument(metavar="DATA", help="A table (CSV, TSV, Excel, Parquet, LIBSVM), - for standard input, iris or iris2."),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Save a picture (.png, .svg or .pdf).")]
@@ -51,9 +48,7 @@ class Data:
 class Model:
     intercept: Annotated[bool, _model("Fit an intercept. Default: yes.")] = True
     l2: Annotated[float, _model("Ridge strength: adds l2/2 * |w|^2 to the summed loss.")] = 0.0
-    penalize_intercept: Annotated[
-        bool, _model("Include the intercept in the ridge.", "--penalize-intercept")
-    ] = False
+    penalize_intercept: Annotated[bool, _model("Include the intercept in the ridge.", "--penalize-intercept")] = False
     reduction: Annotated[str, _model("sum (default) or mean: which gradient a step multiplies.")] = "sum"
     tol: Annotated[float | None, _model("The stopping tolerance, per row.")] = None
     max_iter: Annotated[int | None, _model("The most iterations.")] = None
@@ -62,9 +57,7 @@ class Model:
 @dataclass
 class Descent:
     stop: Annotated[str | None, _descent("loss_change (default for diagnose) or gradient (for fit).")] = None
-    stop_on_rise: Annotated[
-        bool | None, _descent("Stop at the first rise in the loss.", "--stop-on-rise")
-    ] = None
+    stop_on_rise: Annotated[bool | None, _descent("Stop at the first rise in the loss.", "--stop-on-rise")] = None
     momentum: Annotated[float | None, _descent("Heavy-ball momentum, from 0 to below 1.")] = None
     nesterov: Annotated[bool | None, _descent("Use Nesterov's form of momentum.", "--nesterov")] = None
     start: Annotated[str | None, _descent("Starting weights, the intercept first, as 0,1.5,-2.")] = None
@@ -100,7 +93,7 @@ def given(*groups: Any) -> dict[str, Any]:
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each dataclass parameter as its fields, and put them together again for the call."""
     parameters = inspect.signature(command).parameters.values()
-    groups = {p.name: p.annotation for p in parameters if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {p.name: p.annotation for p in parameters if is_dataclass(p.annotation)}
 
     @functools.wraps(command)
     def flattened(**values: Any) -> None:

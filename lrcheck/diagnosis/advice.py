@@ -72,28 +72,15 @@ def advise(land: Landscape, descent: Descent, best: Outcome | None) -> tuple[Adv
     if slow and land.optimum is not None:
         X = standardized(objective.X, centre=problem.intercept)
         if (run := attempt(survey(replace(problem, objective=replace(objective, X=X))))) and helps(run):
-            verb = (
-                "Standardise the columns"
-                if problem.intercept
-                else "Scale the columns to a root mean square of 1"
-            )
+            verb = "Standardise the columns" if problem.intercept else "Scale the columns to a root mean square of 1"
             advice.append(
-                _piece(
-                    "standardize",
-                    f"{verb} and use",
-                    run,
-                    " The ridge then acts on new units." * bool(problem.l2),
-                )
+                _piece("standardize", f"{verb} and use", run, " The ridge then acts on new units." * bool(problem.l2))
             )
     unique = land.best.status == Status.CONVERGED
     if not problem.l2 and (not unique or (slow and objective.X.size <= 1e6)) and not one_class(objective):
         ridge = np.r_[[0.0] * problem.intercept, np.full(len(problem.features), RIDGE)]
         run = attempt(
-            survey(
-                replace(
-                    problem, l2=RIDGE, penalize_intercept=False, objective=replace(objective, ridge=ridge)
-                )
-            )
+            survey(replace(problem, l2=RIDGE, penalize_intercept=False, objective=replace(objective, ridge=ridge)))
         )
         if run and (not unique or helps(run)):
             effect = " It shrinks the weights." if unique else " It makes the optimum finite and unique."
@@ -101,22 +88,13 @@ def advise(land: Landscape, descent: Descent, best: Outcome | None) -> tuple[Adv
     if unique:
         count = land.best.run.iterations
         advice.append(
-            Advice(
-                "newton",
-                f"Newton's method needs {counted(count, 'iteration')} and no step size.",
-                None,
-                count,
-            )
+            Advice("newton", f"Newton's method needs {counted(count, 'iteration')} and no step size.", None, count)
         )
     return tuple(advice)
 
 
 def _piece(change: str, opening: str, run: Outcome, closing: str) -> Advice:
     step = float(f"{run.descent.step * run.land.problem.divisor:.3g}")
-    short = (
-        f", but stops {run.miss[0]:.1%} short"
-        if run.miss and run.stop_verdict == StopVerdict.PREMATURE
-        else ""
-    )
+    short = f", but stops {run.miss[0]:.1%} short" if run.miss and run.stop_verdict == StopVerdict.PREMATURE else ""
     message = f"{opening} step {step:g}: {counted(run.iterations or 0, 'update')}{short}.{closing}"
     return Advice(change, message, step, run.iterations)

@@ -63,9 +63,7 @@ class Linearisation:
         defect = self._shift(self.state + move)[0] - (self.shift + self.change @ move)
         # The defect grows as the square of time: slow directions feel a third of it, fast ones all.
         correction = (2 * self.move(rung - 2, defect) + self.move(rung - 1, defect)) / 3
-        return (
-            self.state + move + correction if length(correction) <= ACCURACY * length(move) + 1e-13 else None
-        )
+        return self.state + move + correction if length(correction) <= ACCURACY * length(move) + 1e-13 else None
 
     def _shift(self, state: Array) -> tuple[Array, list[Array]]:
         """The change of state over one period, and the points at which it takes gradients."""

@@ -79,9 +79,7 @@ class Landscape:
         """Whether plain descent contracts on the whole ball that reaches from the optimum to w."""
         optimum = self.nearest_optimum(w)
         least = np.abs(self.objective.margins(optimum)) - np.linalg.norm(w - optimum) * self.row_norms
-        return (
-            step * top_curvature(self.objective, self.objective.weighted(curvature(np.maximum(least, 0)))) < 2
-        )
+        return step * top_curvature(self.objective, self.objective.weighted(curvature(np.maximum(least, 0)))) < 2
 
     def without_unstable_directions(self, descent: Descent, start: Array) -> Landscape | None:
         """The landscape that descent sees if symmetry keeps it out of every direction that repels."""
@@ -123,7 +121,7 @@ class Landscape:
         )
         flattest, offsets = np.abs(vectors[:, 0]), np.abs(means) / spreads
         _, cause, columns = max(
-            (raw / scaled, "scale", [sizes.argmax(), sizes.argmin()]),
+            (raw / scaled, "scale", np.array([sizes.argmax(), sizes.argmin()])),
             (scaled * values[0] / values[-1], "offset", np.flatnonzero(offsets >= offsets.max() / 3)),
             (values[-1] / values[0], "correlation", np.flatnonzero(flattest >= flattest.max() / 3)),
             key=lambda entry: entry[0],
@@ -146,13 +144,7 @@ def survey(problem: Problem) -> Landscape:
     problem = replace(problem, objective=replace(problem.objective, X=problem.objective.X.copy()))
     objective = problem.objective.folded()
     return Landscape(
-        problem,
-        objective,
-        best,
-        at if exists else None,
-        0.0 if complete else loss,
-        lipschitz(objective),
-        final,
+        problem, objective, best, at if exists else None, 0.0 if complete else loss, lipschitz(objective), final
     )
 
 

@@ -68,35 +68,24 @@ class Orbit:
             return False
         updates, _, losses = self.history
         real = int(np.count_nonzero(updates == np.arange(len(updates))))
-        if (
-            self.slack <= 0 and self.fired >= real
-        ):  # an instability grows out of rounding, which jumps do not have
+        if self.slack <= 0 and self.fired >= real:  # an instability grows out of rounding, which jumps do not have
             return True
-        count, nudged = (
-            min(self.fired, real - 1),
-            replace(self.descent, step=self.descent.step * (1 + 16 * EPS)),
-        )
-        twin = descend(
-            self.land.objective, self.start, replace(nudged, tol=0.0, stop_on_rise=False), count
-        ).history
+        count, nudged = (min(self.fired, real - 1), replace(self.descent, step=self.descent.step * (1 + 16 * EPS)))
+        twin = descend(self.land.objective, self.start, replace(nudged, tol=0.0, stop_on_rise=False), count).history
         return bool(np.abs(twin / losses[: len(twin)] - 1).max() > 1e-4)
 
     def is_chaotic(self) -> bool:
         """Whether two runs that start a hair apart end far apart."""
         count, twin = min(self.budget, 8000), self.w * (1 + 1e-12)
         one, other = (
-            self.descent.advance(self.land.objective, w, self.velocity, count).iterates
-            for w in (self.w, twin)
+            self.descent.advance(self.land.objective, w, self.velocity, count).iterates for w in (self.w, twin)
         )
         return self._length(one[-1] - other[-1]) > 1e-5
 
     def _is_guaranteed(self) -> bool:
         if self.land.optimum is None or self.descent.momentum or self.slack <= 0:
             return False
-        return (
-            self.descent.step * self.land.most_curvature < 2
-            or self.descent.step * self.land.secant_curvature < 2
-        )
+        return self.descent.step * self.land.most_curvature < 2 or self.descent.step * self.land.secant_curvature < 2
 
     def _finished(self) -> bool:
         known = self.arrived or self.land.optimum is None
@@ -128,9 +117,7 @@ class Orbit:
         if gap < 0.3 and not self.descent.momentum and self.land.traps(w, self.descent.step):
             self.arrived, self.trapped = True, not self.jumps
         elif gap < 1e-3 * self.slack**0.5:  # nearer than any cycle that the curvature allows
-            self.arrived = (
-                np.abs(self.land.objective.margins(w - self.land.optimum)).max() < 1e-2 * self.slack**0.5
-            )
+            self.arrived = np.abs(self.land.objective.margins(w - self.land.optimum)).max() < 1e-2 * self.slack**0.5
 
     def _length(self, move: Array) -> float:
         """The largest change of a margin, counting less on rows that are far out."""
@@ -156,9 +143,7 @@ class Orbit:
 
     def _recurrence(self, stretch: Stretch) -> int | None:
         """The shortest period over which the run almost repeats itself; 1 if it moves smoothly."""
-        path = np.concatenate([part[1] for part in self._record[-16:] if len(part[1]) > 1])[
-            -2 * LONGEST_PERIOD - 2 :
-        ]
+        path = np.concatenate([part[1] for part in self._record[-16:] if len(part[1]) > 1])[-2 * LONGEST_PERIOD - 2 :]
         ringing = self.descent.momentum and len(rises(stretch.losses))
         if not ringing and self._length(path[-1] - 2 * path[-2] + path[-3]) < QUIET:
             return 1
@@ -175,9 +160,7 @@ class Orbit:
         if not self._length(model.move(50)) < 1e-7:
             return False
         path = self.descent.advance(self.land.objective, self.w, self.velocity, model.period).iterates
-        period = next(
-            (k for k in range(1, len(path)) if self._length(path[k] - path[0]) < 1e-4), model.period
-        )
+        period = next((k for k in range(1, len(path)) if self._length(path[k] - path[0]) < 1e-4), model.period)
         if period > 1:
             self._simulate()
             self.period = period
@@ -191,21 +174,14 @@ class Orbit:
             count, state = model.period << rung, None
             if model.period == 1 and self.fired is None and (reading := model.progress(rung)) <= limit:
                 crossing = count if reading >= -limit else None
-            elif (
-                model.period == 1
-                and self.first_rise is None
-                and self.descent.momentum
-                and self._climbs(model, rung)
-            ):
+            elif model.period == 1 and self.first_rise is None and self.descent.momentum and self._climbs(model, rung):
                 pass
             elif crossing and crossing < self.now / 500:
                 self.fired = self.now + 3 * crossing // 4
                 return True
             elif self._length(model.move(rung)) < 0.5:
                 state = model.land(rung, self._length)
-            if state is not None and (
-                model.period == 1 or self._same_rhythm(model.state, state, model.period)
-            ):
+            if state is not None and (model.period == 1 or self._same_rhythm(model.state, state, model.period)):
                 w, self.jumps = state[:size], self.jumps + 1
                 self._record.append(
                     (np.array([float(self.now + count)]), w[None], np.atleast_1d(self.land.objective.loss(w)))
@@ -230,7 +206,5 @@ class Orbit:
             self.descent.advance(objective, s[:size], s[-size:] * bool(self.descent.momentum), period)
             for s in (before, after)
         )
-        flips = (
-            self.descent.stop == "loss_change" and (np.diff(one.losses) * np.diff(other.losses) <= 0).any()
-        )
+        flips = self.descent.stop == "loss_change" and (np.diff(one.losses) * np.diff(other.losses) <= 0).any()
         return not flips and not len(self.descent.fires(objective, other))

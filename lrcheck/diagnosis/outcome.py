@@ -49,19 +49,14 @@ class Outcome:
     def miss(self) -> tuple[float, float] | None:
         """Where the run ends: its relative error, and its distance in standard errors."""
         update = self.last_update
-        if (
-            update is None
-            or self.land.optimum is None
-            or (update > self.orbit.now and not self.orbit.arrived)
-        ):
+        if update is None or self.land.optimum is None or (update > self.orbit.now and not self.orbit.arrived):
             return None
         objective, w = self.land.objective, self.orbit.weights_at(update)
         optimum = self.land.nearest_optimum(w)
         pairs = [(w - optimum, optimum), (self.land.probe @ (w - optimum), self.land.probe @ optimum)]
         with np.errstate(all="ignore"):
             error = max(
-                float(np.linalg.norm(gap) / np.linalg.norm(whole)) if gap.any() else 0.0
-                for gap, whole in pairs
+                float(np.linalg.norm(gap) / np.linalg.norm(whole)) if gap.any() else 0.0 for gap, whole in pairs
             )
             return error, distance(objective, w, optimum)
 
@@ -107,9 +102,7 @@ class Outcome:
                         points = path[index] + np.outer(index - between, path[index - 1] - path[index])
                         found[kind] = int(
                             np.ceil(
-                                np.interp(
-                                    between[failures(points)[kind].argmax()], np.arange(len(updates)), updates
-                                )
+                                np.interp(between[failures(points)[kind].argmax()], np.arange(len(updates)), updates)
                             )
                         )
                 if "NaN" in found:
@@ -131,9 +124,7 @@ def predict(
             twin = Orbit(orbit.land, replace(descent, step=descent.step * (1 + 16 * EPS)), start, effort)
             if twin.arrived if verdict == Verdict.CYCLES else twin.period:
                 verdict, proved = Verdict.UNDECIDED, False
-                reason = (
-                    "The run wanders so wildly that rounding decides whether it finds the optimum (observed)."
-                )
+                reason = "The run wanders so wildly that rounding decides whether it finds the optimum (observed)."
     return Outcome(land, descent, start, orbit, verdict, proved, reason, max_iter, erratic)
 
 
@@ -176,9 +167,7 @@ def _judge(orbit: Orbit, symmetric: bool) -> tuple[Verdict, bool, str]:
         if orbit.period:
             motion = f"oscillate with period {orbit.period}"
         else:
-            motion = (
-                "wander chaotically" if orbit.is_chaotic() else f"oscillate, with no fixed period in {seen}"
-            )
+            motion = "wander chaotically" if orbit.is_chaotic() else f"oscillate, with no fixed period in {seen}"
         return (
             Verdict.DIVERGES,
             True,
@@ -201,11 +190,7 @@ def _judge(orbit: Orbit, symmetric: bool) -> tuple[Verdict, bool, str]:
             f"{below}, and every update brings the weights nearer to the optimum (proved).",
         )
     if orbit.trapped:
-        return (
-            Verdict.CONVERGES,
-            True,
-            f"{below}, and the run enters a region from which it must converge (proved).",
-        )
+        return (Verdict.CONVERGES, True, f"{below}, and the run enters a region from which it must converge (proved).")
     if orbit.arrived:
         return (
             Verdict.CONVERGES,

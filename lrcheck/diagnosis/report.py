@@ -97,14 +97,10 @@ class _Findings(Result):
             assert diagnosis._outcome is not None
             updates, _, losses = diagnosis._outcome.orbit.history
             label = f"step {diagnosis.step:g}: {diagnosis.verdict}"
-            curves.append(
-                plots.Curve(label, updates, (losses - best) / divisor, diagnosis._outcome.last_update)
-            )
+            curves.append(plots.Curve(label, updates, (losses - best) / divisor, diagnosis._outcome.last_update))
         thresholds = {"safe step": self.safe_step, "critical step": self.critical_step}
         marks = {name: step for name, step in thresholds.items() if step is not None and step < np.inf}
-        return plots.descent(
-            curves, best / divisor, scan(setting.land, setting.descent, setting.start, marks), path
-        )
+        return plots.descent(curves, best / divisor, scan(setting.land, setting.descent, setting.start, marks), path)
 
     def _runs(self) -> Sequence[Diagnosis]:
         raise NotImplementedError
@@ -131,9 +127,7 @@ class _Findings(Result):
         if self.data["optimum"] == "unique" and land.conditioning:
             data = f"A unique optimum exists (proved). {land.conditioning.describe()}"
         else:
-            data = land.best.obstacle(land.problem) + " (Proved, to rounding.)" * (
-                land.best.status != Status.STALLED
-            )
+            data = land.best.obstacle(land.problem) + " (Proved, to rounding.)" * (land.best.status != Status.STALLED)
         steps = f"For the {'summed' if self.reduction == 'sum' else 'mean'} gradient (reduction={self.reduction}): "
         steps += f"below the safe step {self.safe_step:.4g} the loss never rises{' without momentum' * bool(descent.momentum)}"
         if self.critical_step is not None:
@@ -143,9 +137,7 @@ class _Findings(Result):
         sections = [
             paragraph(data, "Data:"),
             paragraph(f"{steps} (proved).", "Steps:"),
-            paragraph(
-                f"When {rule} at most {descent.tol:g}{', or the loss rises' * descent.stop_on_rise}.", "Stop:"
-            ),
+            paragraph(f"When {rule} at most {descent.tol:g}{', or the loss rises' * descent.stop_on_rise}.", "Stop:"),
             *(paragraph(piece.message, " " if i else "Advice:") for i, piece in enumerate(self.advice)),
         ]
         return "\n\n".join([*parts, "\n".join(sections)])
@@ -230,9 +222,7 @@ class Diagnosis(_Findings):
         if other is not None and other not in (self.verdict, Verdict.UNDECIDED):
             name = "mean" if self.reduction == "sum" else "sum"
             verb = "averages" if name == "mean" else "sums"
-            asides.append(
-                f"If your code {verb} over the rows (reduction={name}), this step {wording.PHRASES[other]}."
-            )
+            asides.append(f"If your code {verb} over the rows (reduction={name}), this step {wording.PHRASES[other]}.")
         return [aside for aside in asides if aside]
 
     def _cells(self) -> list[str]:

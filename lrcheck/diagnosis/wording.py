@@ -18,9 +18,7 @@ def story(outcome: Outcome, step: float) -> str:
     orbit, opening = outcome.orbit, f"Step {step:g} {PHRASES[outcome.verdict]}"
     if outcome.stop_verdict == StopVerdict.FALSE_ALARM and outcome.verdict == Verdict.CONVERGES:
         finish = (
-            "never have met tol"
-            if orbit.fired is None
-            else f"have finished in about {counted(orbit.fired, 'update')}"
+            "never have met tol" if orbit.fired is None else f"have finished in about {counted(orbit.fired, 'update')}"
         )
         return (
             f"{opening}, but the run is stopped at a harmless first rise in the loss, at update {outcome.iterations:,}: "
@@ -42,21 +40,13 @@ def _stopping(outcome: Outcome) -> str:
     if outcome.miss:
         error, distance = outcome.miss
         relative = f"{100 * error:.2g}%" if error < 0.995 else f"{100 * error:,.0f}%"
-        where = (
-            f", {relative} ({distance:.2g} standard errors)"
-            if error < 100
-            else f", {distance:.2g} standard errors"
-        )
+        where = f", {relative} ({distance:.2g} standard errors)" if error < 100 else f", {distance:.2g} standard errors"
         where += " from the optimum"
     if count is None and orbit.fired is not None:
         needed = counted(orbit.fired, "update")
         return f"The budget of {outcome.max_iter:,} is exhausted{where}; the stopping rule needs about {needed} (observed)."
     if count is None:
-        never = (
-            "never fires"
-            if orbit.period or orbit.escaped
-            else f"has not fired in {counted(orbit.now, 'update')}"
-        )
+        never = "never fires" if orbit.period or orbit.escaped else f"has not fired in {counted(orbit.now, 'update')}"
         return f"The stopping rule {never}, so the run ends only when its budget does (observed)."
     if outcome.stopped_by_rise:
         right = {StopVerdict.SOUND: ", and rightly", None: ""}.get(outcome.stop_verdict, ": a false alarm")
@@ -72,7 +62,4 @@ def _stopping(outcome: Outcome) -> str:
 def textbook_warning(outcome: Outcome) -> str:
     failures = sorted(outcome.textbook_failures.items(), key=lambda failure: failure[1])
     when = " and ".join(f"{kind} at update {update:,}" for kind, update in failures)
-    return (
-        f"A loss written with log(p) and log(1 - p) turns {when}, as p rounds to 0 or 1 (observed)."
-        * bool(failures)
-    )
+    return f"A loss written with log(p) and log(1 - p) turns {when}, as p rounds to 0 or 1 (observed)." * bool(failures)

@@ -50,9 +50,7 @@ def certify_by_products(objective: Objective, w: Array, gradient: Array) -> bool
     factors = np.square(curvatures) / largest
     if objective.ridge is None:
         probe = np.random.default_rng(0).normal(size=objective.size) / np.sqrt(guide.variances)
-        image, solved = steering.solve_by_products(
-            objective, factors, probe, guide, 1e-6 / objective.size**0.5
-        )
+        image, solved = steering.solve_by_products(objective, factors, probe, guide, 1e-6 / objective.size**0.5)
         if not (solved and image @ probe < steering.MAX_INFLATION):
             return False
     solution, solved = steering.solve_by_products(objective, factors, gradient, guide, 1e-3)

@@ -47,19 +47,15 @@ def even_rows(objective: Objective) -> Callable[[Objective], Array]:
     return factors
 
 
-def whiten(
-    objective: Objective, factors: Callable[[Objective], Array], ridge_times: float = 1.0
-) -> Whitening:
+def whiten(objective: Objective, factors: Callable[[Objective], Array], ridge_times: float = 1.0) -> Whitening:
     """From a QR factorisation of diag(factors)^(1/2) Z, which keeps the digits that a Gram matrix loses."""
-    triangle = (
-        np.zeros((0, objective.size))
-        if objective.ridge is None
-        else np.sqrt(ridge_times * objective.ridge_matrix)
+    triangle: Array = (
+        np.zeros((0, objective.size)) if objective.ridge is None else np.sqrt(ridge_times * objective.ridge_matrix)
     )
     for block in objective.blocks():
         roots, length = np.sqrt(factors(block)), max(2048, 4 * objective.size)
         for cut in (slice(first, first + length) for first in range(0, block.rows, length)):
-            triangle = np.linalg.qr(np.vstack([triangle, block.take(cut).folded().X * roots[cut, None]]), "r")
+            triangle = _triangle(np.vstack([triangle, block.take(cut).folded().X * roots[cut, None]]))
     norms = np.linalg.norm(triangle, axis=0)
     norms[norms == 0] = 1.0
     triangle = triangle / norms
@@ -72,8 +68,12 @@ def whiten(
     null = null * involved[:, None]
     kept = np.setdiff1d(np.arange(objective.size), _redundant(null))
     basis = np.zeros((objective.size, len(kept)))
-    basis[kept] = np.linalg.inv(np.linalg.qr(triangle[:, kept], "r")) / norms[kept, None]
+    basis[kept] = np.linalg.inv(_triangle(triangle[:, kept])) / norms[kept, None]
     return Whitening(basis, null / norms[:, None], tuple(np.flatnonzero(involved).tolist()))
+
+
+def _triangle(matrix: Array) -> Array:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def _redundant(null: Array) -> list[int]:

@@ -42,10 +42,7 @@ class Row(Result):
         return None if self.fit is None and name in FIGURES else getattr(self.fit, name)
 
     def _fields(self) -> dict[str, Any]:
-        return {
-            name: getattr(self, name)
-            for name in ("method", "status", "converged", "message", *FIGURES, "seconds")
-        }
+        return {name: getattr(self, name) for name in ("method", "status", "converged", "message", *FIGURES, "seconds")}
 
     def _text(self) -> str:
         return f"{self.status}: {self.message}"
@@ -56,14 +53,7 @@ class Row(Result):
         counts = [f"{getattr(self.fit, name):,}" for name in FIGURES[2:]]
         counts[1:] = counts[1:] if self.fit.evaluations else ["-", "-"]
         distance = "-" if np.isnan(self.fit.distance) else f"{self.fit.distance:.1e}"
-        return [
-            self.method,
-            self.status,
-            f"{self.fit.loss:.8g}",
-            distance,
-            *counts,
-            f"{self.seconds * 1e3:,.1f}",
-        ]
+        return [self.method, self.status, f"{self.fit.loss:.8g}", distance, *counts, f"{self.seconds * 1e3:,.1f}"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,10 +76,7 @@ class Comparison(Result):
         best = min([self.reference.loss, *(fit.loss for fit in fits)])
         curves = [
             plots.Curve(
-                fit.method,
-                np.arange(fit.iterations + 1)[-len(fit.history) :],
-                fit.history - best,
-                fit.iterations,
+                fit.method, np.arange(fit.iterations + 1)[-len(fit.history) :], fit.history - best, fit.iterations
             )
             for fit in fits
         ]
@@ -102,13 +89,9 @@ class Comparison(Result):
         header = ["method", "status", "loss", "distance", "iterations", "loss calls", "gradient calls", "ms"]
         notes = [row.message for row in self.rows if row.fit is None]
         notes.append(
-            "Distance is from the optimum, in standard errors."
-            if self.reference.converged
-            else self.reference.message
+            "Distance is from the optimum, in standard errors." if self.reference.converged else self.reference.message
         )
-        return "\n".join(
-            [table([header, *(row._cells() for row in self.rows)], left=2), "", *map(paragraph, notes)]
-        )
+        return "\n".join([table([header, *(row._cells() for row in self.rows)], left=2), "", *map(paragraph, notes)])
 
 
 def compare(

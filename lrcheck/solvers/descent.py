@@ -96,9 +96,7 @@ def top_curvature(objective: Objective, factors: Array) -> float:
         return image
 
     start = np.random.default_rng(0).normal(size=objective.size)
-    return float(
-        eigsh(LinearOperator((objective.size,) * 2, times, dtype=float), 1, v0=start, tol=1e-10)[0][0]
-    )
+    return float(eigsh(LinearOperator((objective.size,) * 2, times, dtype=float), 1, v0=start, tol=1e-10)[0][0])
 
 
 def lipschitz(objective: Objective) -> float:
@@ -113,9 +111,7 @@ def default_budget(objective: Objective) -> int:
 def descend(objective: Objective, w: Array, descent: Descent, max_iter: int) -> Run:
     velocity, done, history = np.zeros_like(w), 0, [np.atleast_1d(objective.loss(w))]
     while True:
-        stretch = descent.advance(
-            objective, w, velocity, min(stretch_length(objective, done), max_iter - done)
-        )
+        stretch = descent.advance(objective, w, velocity, min(stretch_length(objective, done), max_iter - done))
         count = len(stretch.iterates) - 1
         endings = [
             (rises(stretch.losses) if descent.stop_on_rise else [], Status.LOSS_ROSE),
@@ -136,29 +132,28 @@ def descend(objective: Objective, w: Array, descent: Descent, max_iter: int) -> 
 def stochastic_descent(
     objective: Objective, w: Array, step: float | None, batch_size: int, seed: int, tol: float, epochs: int
 ) -> Run:
-    """Each epoch visits the rows in a new order, and the step decays as 1 / (1 + epoch / 10)."""
+    """Each epoch visits the rows in a new order, with a smaller step, and answers with its mean iterate."""
     batch_size = min(require_count("batch_size", batch_size), objective.rows)
     generator = np.random.default_rng(require_count("seed", seed, least=0))
     batches = -(-objective.rows // batch_size)
     if step is None:
-        steepest_row = objective.weighted(
-            np.einsum("ij,ij->i", objective.X, objective.X) + objective.intercept
-        ).max()
+        steepest_row = objective.weighted(np.einsum("ij,ij->i", objective.X, objective.X) + objective.intercept).max()
         step = 1 / ((lipschitz(objective) + batches * steepest_row / 4) or 1.0)
     history, claim = [float(objective.loss(w))], Status.MAX_ITER
     for epoch in range(epochs):
-        order, rate = generator.permutation(objective.rows), step / (1 + epoch / 10)
+        order, rate, mean = generator.permutation(objective.rows), step / (1 + epoch * batches / 100), 0 * w
         for first in range(0, objective.rows, batch_size):
             rows = order[first : first + batch_size]
             weight = None if objective.weight is None else objective.weight[rows]
             sign = None if objective.sign is None else objective.sign[rows]
             batch = Objective(objective.X[rows], sign, weight, objective.intercept)
             w = w + rate * (batches * batch.downhill(w) - objective.penalty_gradient(w))
-        point = objective.evaluate(w)
+            mean += w / batches
+        point = objective.evaluate(mean)
         history.append(point.loss)
         progress.info("SGD: epoch %d, summed loss %.8g", epoch + 1, point.loss)
         if not point.loss < 1e200 or np.linalg.norm(point.gradient) <= tol * objective.total_weight:
             claim = Status.CONVERGED if point.loss < 1e200 else Status.DIVERGED
             break
     done = len(history) - 1
-    return Run(w, claim, done, done + 1, done * (batches + 1), history)
+    return Run(point.w, claim, done, done + 1, done * (batches + 1), history)

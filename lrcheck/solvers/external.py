@@ -21,9 +21,7 @@ def minimize(objective: Objective, w: Array, method: str, tol: float, max_iter: 
 
     def record(intermediate_result: Any) -> None:
         history.append(float(intermediate_result.fun))
-        progress.info(
-            "%s: iteration %d, summed loss %.8g", SCIPY_NAMES[method], len(history) - 1, history[-1]
-        )
+        progress.info("%s: iteration %d, summed loss %.8g", SCIPY_NAMES[method], len(history) - 1, history[-1])
 
     def loss(w: Array) -> Any:
         return float(objective.loss(w)) if method == "powell" else objective.evaluate(w)[1:]
@@ -52,15 +50,9 @@ def scikit_learn(objective: Objective, tol: float, max_iter: int) -> Run:
     X, y, weight, basis = _prepared(objective, "scikit-learn")
     l2 = 0.0 if objective.ridge is None else objective.ridge.max()
     # scikit-learn never penalises its own intercept, so a penalised one goes in as a column of ones.
-    own_intercept = bool(
-        objective.intercept and l2 and objective.ridge is not None and not objective.ridge[0]
-    )
+    own_intercept = bool(objective.intercept and l2 and objective.ridge is not None and not objective.ridge[0])
     model = LogisticRegression(
-        C=1 / l2 if l2 else np.inf,
-        fit_intercept=own_intercept,
-        solver="newton-cholesky",
-        tol=tol,
-        max_iter=max_iter,
+        C=1 / l2 if l2 else np.inf, fit_intercept=own_intercept, solver="newton-cholesky", tol=tol, max_iter=max_iter
     )
     with warnings.catch_warnings(action="ignore"):
         model.fit(X[:, int(own_intercept) :], y, sample_weight=weight)

@@ -19,10 +19,7 @@ from lrcheck.solvers.optimum import Optimum, find_optimum
 from lrcheck.solvers.run import Run, Status
 
 METHODS = ("newton", "gd", "sgd", "powell", "cg", "bfgs", "lbfgs", "sklearn", "statsmodels")
-OWN_OPTIONS = {
-    "gd": ("step", "momentum", "nesterov", "stop", "stop_on_rise"),
-    "sgd": ("step", "batch_size", "seed"),
-}
+OWN_OPTIONS = {"gd": ("step", "momentum", "nesterov", "stop", "stop_on_rise"), "sgd": ("step", "batch_size", "seed")}
 
 
 class ConvergenceWarning(UserWarning):
@@ -76,12 +73,8 @@ class Fit(Result):
             return self._own_errors
         objective = self._problem.objective
         with np.errstate(all="ignore"):
-            if not math.isclose(
-                objective.loss(self.weights) / self._problem.divisor, self.loss, rel_tol=1e-3
-            ):
-                raise InputError(
-                    "X has changed since the fit. Read standard_errors first, or fit a copy of X."
-                )
+            if not math.isclose(objective.loss(self.weights) / self._problem.divisor, self.loss, rel_tol=1e-3):
+                raise InputError("X has changed since the fit. Read standard_errors first, or fit a copy of X.")
             return optimum.standard_errors(objective, self.weights)
 
     def decision_function(self, X: Any) -> Array:
@@ -98,7 +91,7 @@ class Fit(Result):
         return probabilities(self.decision_function(X))
 
     def predict(self, X: Any) -> Array:
-        return self.classes[(self.decision_function(X) > 0).astype(int)]
+        return self.classes.take(self.decision_function(X) > 0)
 
     def _errors_shown(self) -> Array | None:
         return self.standard_errors if self.converged and len(self.weights) <= 2000 else None
@@ -163,20 +156,13 @@ def fit(
 
 
 def run_method(
-    problem: Problem,
-    method: str,
-    start: Any,
-    tol: float | None,
-    max_iter: int | None,
-    options: dict[str, Any],
+    problem: Problem, method: str, start: Any, tol: float | None, max_iter: int | None, options: dict[str, Any]
 ) -> tuple[Run, Optimum | None]:
     """The method's run and, where the method has proved it on the way, the truth about the optimum."""
     require_choice("method", method, METHODS)
     for name in options.keys() - OWN_OPTIONS.get(method, ()):
         owners = " or ".join(repr(owner) for owner, own in OWN_OPTIONS.items() if name in own)
-        raise InputError(
-            f"{name} is an option of method {owners} only." if owners else f"Unknown option {name!r}."
-        )
+        raise InputError(f"{name} is an option of method {owners} only." if owners else f"Unknown option {name!r}.")
     objective, w = problem.objective, None if start is None else problem.start(start)
     budget = None if max_iter is None else require_count("max_iter", max_iter)
     default_tol = {"newton": optimum.TOL, "sklearn": 1e-12}.get(method, 1e-8)
@@ -192,18 +178,14 @@ def run_method(
         ), None
     objective, w = objective.compact(), problem.start(start)
     if method in external.SCIPY_NAMES:
-        return external.minimize(
-            objective, w, method, tol, budget or (200 if method == "powell" else 5000)
-        ), None
+        return external.minimize(objective, w, method, tol, budget or (200 if method == "powell" else 5000)), None
     step = options.get("step")
     step = None if step is None else require_number("step", step) / problem.divisor
     if method == "sgd":
         batch_size, seed = options.get("batch_size", 32), options.get("seed", 0)
         epochs = budget or int(np.clip(2e6 // objective.rows, 3, 100))
         return descent.stochastic_descent(objective, w, step, batch_size, seed, tol, epochs), None
-    rule = descent.Descent(
-        **{**options, "tol": tol, "step": step or 1 / (descent.lipschitz(objective) or 1.0)}
-    )
+    rule = descent.Descent(**{**options, "tol": tol, "step": step or 1 / (descent.lipschitz(objective) or 1.0)})
     run = descent.descend(objective, w, rule, budget or descent.default_budget(objective))
     if step is None or run.claim not in (Status.CONVERGED, Status.MAX_ITER):
         return run, None
@@ -228,10 +210,7 @@ def judge(problem: Problem, method: str, run: Run, best: Optimum) -> Fit:
             "lrcheck.diagnose tells whether the rise was harmless.",
             Status.DIVERGED: f"{method} does not settle at the optimum (stopped after {steps})."
             + (" The step is too large; lrcheck.diagnose gives the limit." if method in OWN_OPTIONS else ""),
-        }.get(
-            status,
-            f"{method} stopped after {steps}, {away}. Lower tol, standardise the columns, or use newton.",
-        )
+        }.get(status, f"{method} stopped after {steps}, {away}. Lower tol, standardise the columns, or use newton.")
     else:
         message = best.obstacle(problem) or f"Newton's method found no optimum in {steps}."
         if best.status in (Status.SEPARATED, Status.RANK_DEFICIENT) and not problem.l2:

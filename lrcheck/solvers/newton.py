@@ -64,14 +64,10 @@ def newton(
         if decrement < CERTIFIABLE * heft:
             shrink = max(rate, last_rate, 0.02) if secants else max(2 * rate, 1e-3)
             error = shrink * (np.abs(step) + decrement * np.sqrt(inverse.variances * (4 / len(step))))
-            if (error <= tol * np.abs(point.w)).all() or _at_rounding(
-                objective, point.w, step, decrement, rate
-            ):
+            if (error <= tol * np.abs(point.w)).all() or _at_rounding(objective, point.w, step, decrement, rate):
                 history.append(point.loss + slope / 2)  # this last step is too small to need a pass
                 counts = len(history) - 1, evaluations, evaluations
-                return Run(
-                    point.w + step, Status.CONVERGED, *counts, history, None, (point.w, point.gradient)
-                )
+                return Run(point.w + step, Status.CONVERGED, *counts, history, None, (point.w, point.gradient))
         creeping += fresh and rate > 0.1 and decrement < 0.03 * heft
         # A long step can lower the loss and still throw light rows to where they have no curvature.
         cut = max(_reach(objective, point.w, step), 1.0) if patient else 1.0
@@ -119,9 +115,7 @@ def _head_start(objective: Objective) -> tuple[Array | None, list[Steer]]:
         if point is None or (inverse := steering.by_matrix(part, point.w)) is None:
             break
         step = -inverse.times(point.gradient)
-        if -(slope := float(point.gradient @ step)) < min(
-            objective.total_weight / count * part.size, point.loss / 10
-        ):
+        if -(slope := float(point.gradient @ step)) < min(objective.total_weight / count * part.size, point.loss / 10):
             return point.w + step, [partial(steering.by_matrix, part), *cheap]
         point, _ = _line_search(part, point, step, slope, stretch=True)
     return None, cheap
@@ -130,9 +124,7 @@ def _head_start(objective: Objective) -> tuple[Array | None, list[Steer]]:
 def _at_rounding(objective: Objective, w: Array, step: Array, decrement: float, rate: float) -> bool:
     """A weight that is zero has no relative error, so it ends when the margins stop moving."""
     stuck = 0.9 < rate != 1
-    return decrement < 3e-11 * objective.total_weight**0.5 and _reach(objective, w, step) < (
-        1e-4 if stuck else 1e-10
-    )
+    return decrement < 3e-11 * objective.total_weight**0.5 and _reach(objective, w, step) < (1e-4 if stuck else 1e-10)
 
 
 def _apply(inverse: Inverse, secants: list[tuple[Array, Array]], v: Array) -> Array:
@@ -162,8 +154,7 @@ def _passes_left(decrement: float, rate: float) -> float:
 def _reach(objective: Objective, w: Array, step: Array) -> float:
     """The largest change that the step makes to a margin, relative to that margin."""
     return max(
-        float((np.abs(block.margins(step)) / (2 + np.abs(block.margins(w)))).max())
-        for block in objective.blocks()
+        float((np.abs(block.margins(step)) / (2 + np.abs(block.margins(w)))).max()) for block in objective.blocks()
     )
 
 
@@ -171,7 +162,7 @@ def _line_search(
     objective: Objective, point: Point, step: Array, slope: float, stretch: bool
 ) -> tuple[Point | None, int]:
     length = 1.0
-    for calls in range(1, 60):  # noqa: B007
+    for calls in range(1, 60):
         trial = objective.evaluate(point.w + length * step)
         trial_slope = trial.gradient.dot(step)
         # Near the optimum, differences of the loss drown in rounding, but the slope stays readable.

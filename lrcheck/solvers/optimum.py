@@ -51,7 +51,9 @@ class Optimum:
             sentences.append(f"{cause}, so no optimum exists: the loss falls for ever by sending {limits}.")
         if names := self.dependent(problem):
             if problem.objective.size > problem.objective.rows:
-                cause = f"There are more weights ({problem.objective.size:,}) than rows, so {listing(names)} are dependent"
+                cause = (
+                    f"There are more weights ({problem.objective.size:,}) than rows, so {listing(names)} are dependent"
+                )
             elif len(names) == 1:
                 cause = f"Column {names[0]} is zero in every row"
             else:
@@ -59,9 +61,7 @@ class Optimum:
                 cause += f" ({names[1]} is constant)" if len(names) == 2 and names[0] == "intercept" else ""
             sentences.append(f"{cause}: many different weights fit equally well.")
         if self.status == Status.STALLED:
-            sentences.append(
-                "The loss is too flat for double precision to show whether or where an optimum exists."
-            )
+            sentences.append("The loss is too flat for double precision to show whether or where an optimum exists.")
         return " ".join(sentences)
 
 
@@ -92,7 +92,7 @@ def _careful(objective: Objective, run: Run, max_iter: int) -> Optimum:
     usable, whitening, found = np.ones(objective.size, bool), None, Status.CONVERGED
     if steering.invert(objective.gram(factors), 1e6) is None:
         whitening = whiten(objective, factors)
-        usable = whitening.basis.any(1)
+        usable = np.asarray(whitening.basis.any(1))
         if whitening.dependent:
             found = Status.RANK_DEFICIENT if objective.ridge is None else Status.STALLED
         if not usable.any():
@@ -132,9 +132,7 @@ def _in_the_limit(objective: Objective, run: Run, separation: Separation) -> Run
     if separation.complete:
         return run
     limit = find_optimum(objective.take(~separation.rows)).run.w
-    needed = (40 - objective.margins(limit)[separation.rows]) / objective.margins(separation.direction)[
-        separation.rows
-    ]
+    needed = (40 - objective.margins(limit)[separation.rows]) / objective.margins(separation.direction)[separation.rows]
     w = limit + max(needed.max(), 0.0) * separation.direction
     return run._replace(w=w, history=[*run.history[:-1], float(objective.loss(w))])
 

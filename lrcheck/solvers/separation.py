@@ -40,9 +40,7 @@ class _Search:
         middle = np.median(objective.X[steering.spread_rows(objective.rows, 501)], axis=0)
         centre = middle if objective.intercept else np.zeros_like(middle)
         sizes = column_tools.typical_sizes(objective, centre)
-        self.row_sizes = np.concatenate(
-            [column_tools.row_sizes(block, centre, sizes) for block in objective.blocks()]
-        )
+        self.row_sizes = np.concatenate([column_tools.row_sizes(block, centre, sizes) for block in objective.blocks()])
         self.centre, self.sizes = np.r_[[0.0] * self.first, centre], np.r_[[1.0] * self.first, sizes]
         self.margins = objective.margins(w) / self.row_sizes
         self.batch = 3 * objective.size + 30
@@ -93,9 +91,7 @@ class _Search:
                 direction = found
         return direction
 
-    def _solve(
-        self, chosen: Array, rows: Array, strict: Array | None, gain: Array
-    ) -> tuple[Array, Array] | None:
+    def _solve(self, chosen: Array, rows: Array, strict: Array | None, gain: Array) -> tuple[Array, Array] | None:
         """Maximise gain.b, or the least margin of the `strict` rows, keeping `rows` on their side."""
         from scipy.optimize import linprog
 
@@ -116,11 +112,7 @@ class _Search:
                 A_ub=np.c_[-Z, lifted[working]],
                 b_ub=np.zeros(len(working)),
                 bounds=(-1, 1),
-                options={
-                    "presolve": False,
-                    "primal_feasibility_tolerance": 1e-10,
-                    "dual_feasibility_tolerance": 1e-10,
-                },
+                options={"presolve": False, "primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10},
             )
             if answer.x is None or answer.fun > -CLEAR / 10:
                 return None
@@ -142,6 +134,4 @@ class _Search:
 
     def _lowest(self, values: Array, among: Array) -> Array:
         rows = np.flatnonzero(among)
-        return (
-            rows if len(rows) <= self.batch else rows[np.argpartition(values[rows], self.batch)[: self.batch]]
-        )
+        return rows if len(rows) <= self.batch else rows[np.argpartition(values[rows], self.batch)[: self.batch]]

@@ -58,10 +58,7 @@ def require_no_stray_cell(column: pd.Series, form: Format, remedy: str) -> None:
         number_like = [NUMBER_LIKE.fullmatch(cell) is not None for cell in counts.index]
         if counts[number_like].sum() < counts.sum() / 2 and sum(number_like) <= len(counts) / 2:
             return
-        bad, advice = (
-            column.notna() & _numbers(column, form).isna(),
-            f"Correct it, or leave the cell empty. {remedy}",
-        )
+        bad, advice = (column.notna() & _numbers(column, form).isna(), f"Correct it, or leave the cell empty. {remedy}")
     if bad.any():
         place = bad.idxmax()
         cell = str(column[place])
@@ -80,9 +77,7 @@ def levels(column: pd.Series) -> tuple[list[str], Array]:
     keys = distinct.tolist() if is_numeric(column) else [key(value) for value in distinct]
     spelling = dict(zip(keys[::-1], distinct.tolist()[::-1]))
     places = {value: place for place, value in enumerate(sorted(spelling))}
-    return [text(spelling[value]) for value in places], np.array([*(places[value] for value in keys), -1])[
-        codes
-    ]
+    return [text(spelling[value]) for value in places], np.array([*(places[value] for value in keys), -1])[codes]
 
 
 def has_two_values(column: pd.Series) -> bool:

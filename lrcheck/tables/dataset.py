@@ -59,9 +59,7 @@ class Dataset(Result):
         text = f"Used {counted(self.rows, 'row')}: {self.target} = {self.positive} against {against}, on "
         text += f"{'standardised ' * self.standardized}{listing(self.features, 60) or 'the intercept alone'}."
         if self.baselines:
-            text += (
-                f" Baselines: {listing((f'{name}={level}' for name, level in self.baselines.items()), 60)}."
-            )
+            text += f" Baselines: {listing((f'{name}={level}' for name, level in self.baselines.items()), 60)}."
         return paragraph(text + f" Left out: {'; '.join(self.left_out)}." * bool(self.left_out))
 
 
@@ -89,11 +87,7 @@ def read_table(
         raise InputError("The table has no rows.")
     chosen = None if features is None else [_find(table, name) for name in _names(features, table)]
     categories = {_find(table, name) for name in _names(categorical, table)}
-    target = (
-        _find(table, target)
-        if target is not None
-        else label_column or _only_two_valued(table, chosen or [], form)
-    )
+    target = _find(table, target) if target is not None else label_column or _only_two_valued(table, chosen or [], form)
     if chosen is None:
         chosen = _usable_features(table, target, categories, notes)
     elif target in chosen or len(set(chosen)) < len(chosen):
@@ -101,9 +95,7 @@ def read_table(
     for name in chosen:
         if name not in categories:
             columns.require_no_stray_cell(
-                table[name],
-                form,
-                "If the column is a category, pass --categorical; to leave it out, --features.",
+                table[name], form, "If the column is a category, pass --categorical; to leave it out, --features."
             )
     columns.require_no_stray_cell(table[target], form, "The labels must be all numbers or all text.")
 
@@ -123,15 +115,7 @@ def read_table(
         tuple(label for j, label in enumerate(labels) if j != place),
     )
     return Dataset(
-        X,
-        1.0 * (codes == place),
-        target,
-        positive,
-        negative,
-        baselines,
-        int(dropped.sum()),
-        tuple(notes),
-        standardize,
+        X, 1.0 * (codes == place), target, positive, negative, baselines, int(dropped.sum()), tuple(notes), standardize
     )
 
 
@@ -175,9 +159,7 @@ def _find(table: dict[str, pd.Series], wanted: str | int) -> str:
 
 
 def _only_two_valued(table: dict[str, pd.Series], features: list[str], form: Format) -> str:
-    candidates = [
-        name for name, column in table.items() if name not in features and columns.has_two_values(column)
-    ]
+    candidates = [name for name, column in table.items() if name not in features and columns.has_two_values(column)]
     # One mistyped label must not hand the role to another column.
     for name, column in table.items():
         if name not in (*features, *candidates) and len(columns.levels(column.iloc[:100])[0]) <= 3:
@@ -201,9 +183,7 @@ def _only_two_valued(table: dict[str, pd.Series], features: list[str], form: For
     )
 
 
-def _usable_features(
-    table: dict[str, pd.Series], target: str, categories: set[str], notes: list[str]
-) -> list[str]:
+def _usable_features(table: dict[str, pd.Series], target: str, categories: set[str], notes: list[str]) -> list[str]:
     usable = []
     for j, (name, column) in enumerate(table.items()):
         if name == target:
@@ -222,9 +202,7 @@ def _positive_place(column: pd.Series, labels: list[str], codes: Array, positive
         number = pd.to_numeric(str(positive), errors="coerce") if columns.is_numeric(column) else np.nan
         wanted = columns.key(positive if np.isnan(number) else float(number))
         if wanted not in (keys := [columns.key(label) for label in labels]):
-            raise InputError(
-                f"Column {column.name!r} has no label {positive!r}; it has {listing(map(repr, labels))}."
-            )
+            raise InputError(f"Column {column.name!r} has no label {positive!r}; it has {listing(map(repr, labels))}.")
         return keys.index(wanted)
     if len(labels) > 2:
         rarest = int(np.bincount(codes).argmin())
@@ -232,9 +210,7 @@ def _positive_place(column: pd.Series, labels: list[str], codes: Array, positive
             f"Column {column.name!r} has {len(labels):,} labels ({listing(map(repr, labels), 5)}); the rarest, {labels[rarest]!r}, "
             f"is at {column.index.name} {column.index[codes == rarest][0]}. Correct it, or set one class against the rest with --positive."
         )
-    return (
-        -1 if len(labels) == 1 and columns.key(labels[0]) in ("0", "-1", "no", "false") else len(labels) - 1
-    )
+    return -1 if len(labels) == 1 and columns.key(labels[0]) in ("0", "-1", "no", "false") else len(labels) - 1
 
 
 def _design(

@@ -20,9 +20,7 @@ from lrcheck.results import InputError, counted
 
 MISSING = ["", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", "<NA>", "NULL", "null", "?", "."]
 SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-NUMBER_LIKE = re.compile(
-    r"[-+\u2212(]?[$€£]? ?[-+]?(\d[\d,.'\u2019\u00a0\u202f ]*|[.,]\d+)([eE][-+]?\d+)? ?[%$€£]?\)?"
-)
+NUMBER_LIKE = re.compile(r"[-+\u2212(]?[$€£]? ?[-+]?(\d[\d,.'\u2019\u00a0\u202f ]*|[.,]\d+)([eE][-+]?\d+)? ?[%$€£]?\)?")
 _LIBSVM = re.compile(r"[-+]?[\d.]+(\s+\d+:[-+]?[\d.]+([eE][-+]?\d+)?)*\s*(#.*)?")
 
 
@@ -57,9 +55,7 @@ def read_cells(source: Any, form: Format, notes: list[str]) -> tuple[pd.DataFram
             notes,
         ), None
     try:
-        lines = [
-            line.strip() for line in _first_lines(content, form) if line.strip() and not line.startswith("#")
-        ]
+        lines = [line.strip() for line in _first_lines(content, form) if line.strip() and not line.startswith("#")]
         if lines and any(":" in line for line in lines) and _LIBSVM.fullmatch(max(lines[:3], key=len)):
             return _libsvm(content.decode(form.encoding)), "label"
         return _delimited(content, form, notes), None
@@ -85,10 +81,7 @@ def _split(lines: list[str], delimiter: str) -> list[list[str]]:
     lines = [line.strip().replace("\t", " ") if delimiter == " " else line for line in lines]
     try:
         return [
-            [
-                cell.strip()
-                for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            ]
+            [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
             for line in lines
         ]
     except csv.Error as error:
@@ -115,9 +108,7 @@ def _delimited(content: bytes, form: Format, notes: list[str]) -> pd.DataFrame:
         or len(form.thousands or ",") != 1
         or form.decimal == form.thousands
     ):
-        raise InputError(
-            "delimiter, decimal and thousands must each be one character, and the last two must differ."
-        )
+        raise InputError("delimiter, decimal and thousands must each be one character, and the last two must differ.")
     rows = [(form.skip + index, row) for index, row in enumerate(_split(lines, delimiter)) if any(row)]
     # Lines with one cell, or a comment mark, above a wider table are a title.
     while len(rows) > 2 and (
@@ -163,14 +154,10 @@ def _delimited(content: bytes, form: Format, notes: list[str]) -> pd.DataFrame:
             )  # fmt: skip
     except pd.errors.ParserError as error:
         detail = re.sub(r"Expected \d+", f"Expected {width}", str(error).rpartition("C error: ")[2].strip())
-        raise InputError(
-            f"Cannot split the file into cells: {detail}. Look for a stray quote or delimiter."
-        ) from None
+        raise InputError(f"Cannot split the file into cells: {detail}. Look for a stray quote or delimiter.") from None
     frame.index = pd.RangeIndex(skipped + 1, skipped + 1 + len(frame), name="line")
     if (extra := frame.pop(width).first_valid_index()) is not None:
-        raise InputError(
-            f"Line {extra} has more than {width} cells. Look for a delimiter inside a name or a number."
-        )
+        raise InputError(f"Line {extra} has more than {width} cells. Look for a delimiter inside a name or a number.")
     if delimiter == " " and (short := frame[width - 1].isna() & frame[0].notna()).any():
         ragged = [
             n
@@ -181,9 +168,7 @@ def _delimited(content: bytes, form: Format, notes: list[str]) -> pd.DataFrame:
             raise InputError(
                 f"Line {ragged[0]} has fewer than {width} cells, and spaces do not show which is missing. Write NA there."
             )
-    frame.columns = (
-        [*first, *[""] * (width - len(first))] if has_header else [str(j + 1) for j in range(width)]
-    )
+    frame.columns = [*first, *[""] * (width - len(first))] if has_header else [str(j + 1) for j in range(width)]
     return frame
 
 
@@ -198,9 +183,7 @@ def _is_header(first: list[str], body: list[list[str]], line: int) -> bool:
                 for_data.append(cell)
             elif numeric:
                 for_header.append(cell)
-    counting = len(for_data) > 1 and for_data == [
-        str(j) for j in range(len(for_data))
-    ]  # pandas' default names
+    counting = len(for_data) > 1 and for_data == [str(j) for j in range(len(for_data))]  # pandas' default names
     if counting and (for_header or len(for_data) > 2):
         return True
     if for_header and for_data:
@@ -216,12 +199,10 @@ def _sheet_as_csv(content: bytes, sheet: str | None, notes: list[str]) -> bytes:
     try:
         book = pd.ExcelFile(io.BytesIO(content), engine="calamine")
         name = sheet or book.sheet_names[0]
-        cells = book.parse(name, header=None, dtype=object, na_filter=False)
+        cells = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
     except Exception as error:  # the library's errors share no base class
         raise InputError(f"Cannot read the spreadsheet: {error}.") from None
-    notes += [
-        f"sheet {other!r} (choose with --sheet)" for other in book.sheet_names if other != name and not sheet
-    ]
+    notes += [f"sheet {other!r} (choose with --sheet)" for other in book.sheet_names if other != name and not sheet]
     return str(cells.replace(r"[\r\n]+", " ", regex=True).to_csv(header=False, index=False)).encode()
 
 
@@ -246,11 +227,7 @@ def _libsvm(text: str) -> pd.DataFrame:
         X, y = load_svmlight_file(io.BytesIO("\n".join(lines).encode()))
     except (ValueError, OverflowError) as error:
         line = next(
-            (
-                f"line {n}"
-                for n, line in enumerate(lines, 1)
-                if line.strip() and not _LIBSVM.fullmatch(line.strip())
-            ),
+            (f"line {n}" for n, line in enumerate(lines, 1) if line.strip() and not _LIBSVM.fullmatch(line.strip())),
             "a line",
         )
         raise InputError(

@@ -1,0 +1,107 @@
+"""Why a fit is not optimal."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from lrcheck.checks.cases import Case
+from lrcheck.checks.causes import UNEXPLAINED, Cause, cause
+from lrcheck.checks.fits import Target
+from lrcheck.checks.formulas import FORMULAS
+from lrcheck.checks.subject import Subject
+from lrcheck.objective import Array, Objective
+from lrcheck.solvers.optimum import find_optimum
+
+
+def explain(subject: Subject, part: str, case: Case, goal: Target, tol: float, setting: str) -> Cause:
+    """`setting` says where the fit fails, such as " on many rows"; it is empty for the gentlest problems."""
+    w = subject.value(part, case)
+    if not np.isfinite(w).all():
+        return _unstable(setting, "NaN or infinite weights")
+    excess, gap = goal.excess(w), w - goal.w
+    for other, slip in _other_answers(case, goal, w):
+        if goal.excess(goal.w + (w - other)) <= min(tol, excess / 30):
+            return slip
+    repeatable = np.array_equal(subject.value(part, case), w)
+    if found := (not setting and _other_objective(case, w)) or (repeatable and _ignored_rows(subject, part, case, w)):
+        return found
+    # Too large a step leaves its error along the steepest direction; too few steps, along the flattest.
+    values, vectors = np.linalg.eigh(goal.objective.hessian(goal.w))
+    steep = values[-1] * (vectors[:, -1] @ gap) ** 2 > 0.6 * values @ (gap @ vectors) ** 2
+    if not excess <= goal.gain * 1.001 or (steep and setting):
+        return _unstable(setting, f"a loss {excess:.3g} per row above the optimum")
+    if not repeatable:
+        return cause("stops-early.noisy", setting=setting, excess=excess)
+    if goal.objective.downhill(w) @ goal.w > 0 or excess < goal.gain / 10:
+        return cause(
+            "stops-early.short", setting=setting, excess=excess, error=np.linalg.norm(gap) / np.linalg.norm(goal.w)
+        )
+    return UNEXPLAINED
+
+
+def bound_reached(w: Array, goal: Target) -> float | None:
+    """The round number at which the largest weight stops, short of its optimum."""
+    limit = float(np.abs(w).max())
+    return limit if 1 <= limit == round(limit, 1) and np.abs(goal.w).max() > 1.01 * limit else None
+
+
+def _unstable(setting: str, result: str) -> Cause:
+    if "leverage" in setting:
+        return cause("overshoot.leverage", outcome=f"returns {result}")
+    return cause("unstable-fit.diverges", setting=setting, result=result)
+
+
+def _other_objective(case: Case, w: Array) -> Cause | None:
+    """The answer may zero the gradient of another loss."""
+    for formula in FORMULAS if 0 < np.abs(w).max() < 20 else ():
+        gradient = formula.value("grad", replace(case, w=w))
+        if gradient is not None and (np.abs(gradient) < 2e-5 * np.abs(case.X).sum(0)).all():
+            return formula.cause._replace(says=f"minimises another objective: it {formula.cause.says}")
+    pulls = (case.likelihood.downhill(w) * np.sign(w))[1:][w[1:] != 0]
+    return (
+        cause("other-penalty.fit", size=pulls.mean()) if len(pulls) > 1 and np.ptp(pulls) < pulls.min() / 100 else None
+    )
+
+
+def _ignored_rows(subject: Subject, part: str, case: Case, w: Array) -> Cause | None:
+    def ignores(rows: slice) -> bool:
+        X, y = case.X.copy(), case.y.copy()
+        X[rows, 1:], y[rows] = X[rows, 1:] + 0.37, 1 - y[rows]
+        return np.array_equal(subject.value(part, Case(X, y, case.w)), w)
+
+    if not w.any() or not ignores(slice(-1, None)):
+        return cause("rows-left-out.ignored", which="row 0", rows=case.n) if w.any() and ignores(slice(1)) else None
+    used, unused = 0, case.n - 1
+    while unused - used > 1:
+        middle = (used + unused) // 2
+        used, unused = (used, middle) if ignores(slice(middle, None)) else (middle, unused)
+    which = "the last row" if unused == case.n - 1 else f"the rows from {unused} on"
+    return cause("rows-left-out.ignored", which=which, rows=case.n)
+
+
+def _other_answers(case: Case, goal: Target, w: Array) -> Iterator[tuple[Array, Cause]]:
+    """What a solver that works would return after each common slip."""
+    best, X, ridge = goal.w, case.X[:, 1:], goal.objective.ridge
+    yield -best, cause("sign.fit")
+    yield np.roll(best, -1), cause("intercept.place", place="last")
+    yield np.roll(best, 1), cause("intercept.place", place="first")
+    centred = best[0] + X.mean(0) @ best[1:]
+    for how, scale in [("standardised", X.std(0)), ("standardised", X.std(0, ddof=1)), ("centred", 1)]:
+        yield np.r_[centred, best[1:] * scale], cause("wrong-units.columns", how=how)
+    for scale in (X.std(0), np.abs(X).max(0), np.ptp(X, axis=0), np.linalg.norm(X, axis=0), X.var(0), 1 / X.std(0)):
+        yield np.r_[w[0], best[1:] * scale], cause("wrong-units.columns", how="rescaled")
+    yield np.r_[w[0], best[1:]], cause("intercept.wrong", got=w[0], best=best[0])
+    if len(best) > 2 and abs(math.log(abs(factor := float(np.median(w / best))) or 1.0)) > 0.3:
+        yield factor * best, cause("wrong-units.factor", factor=factor)
+    if np.array_equal(w, np.round(w, 2)) and w.any():
+        yield w, cause("truncation.fit")
+    if limit := bound_reached(w, goal):
+        yield w, cause("clipping.fit", limit=limit)
+    signs, balance = 2 * case.y - 1, 0.5 / np.where(case.y == 1, case.y.mean(), 1 - case.y.mean())
+    without = find_optimum(Objective(X, signs, None, False, None if ridge is None else ridge[1:]))
+    yield np.r_[0.0, without.run.w], cause("intercept.none")
+    yield find_optimum(Objective(X, signs, balance, True, ridge)).run.w, cause("row-weights.balanced")
