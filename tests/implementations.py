@@ -139,8 +139,15 @@ CORRECT = {
         "loss": lambda w, X, y: mean(loss)(w, X, y) + 1e-4 * w @ w,
         "grad": lambda w, X, y: mean(grad)(w, X, y) + 2e-4 * w,
     },
-    "C-scaled": {"loss": lambda w, X, y: 30 * loss(w, X, y) + w @ w / 2, "grad": lambda w, X, y: 30 * grad(w, X, y) + w},
-    "lists and columns": {"loss": lambda w, X, y: [[loss(w, X, y)]], "grad": looped_grad, "hess": lambda w, X, y: hess(w, X, y).tolist()},
+    "C-scaled": {
+        "loss": lambda w, X, y: 30 * loss(w, X, y) + w @ w / 2,
+        "grad": lambda w, X, y: 30 * grad(w, X, y) + w,
+    },
+    "lists and columns": {
+        "loss": lambda w, X, y: [[loss(w, X, y)]],
+        "grad": looped_grad,
+        "hess": lambda w, X, y: hess(w, X, y).tolist(),
+    },
     "plain sigmoid": {"grad": lambda w, X, y: (X.T @ (1 / (1 + np.exp(-X @ w)) - y))[:, None]},
     "harmless clip": {"grad": lambda w, X, y: X.T @ (1 / (1 + np.exp(-np.clip(X @ w, -30, 30))) - y)},
     "float32": {"loss": single(loss), "grad": single(grad), "hess": single(hess)},
@@ -149,7 +156,11 @@ CORRECT = {
         "grad": single(lambda w, X, y: mean(grad)(w, X, y) + w / 100),
         "update": lambda w, X, y, step: np.float32(w - step * (single(mean(grad))(w, X, y) + w / 100)),
     },
-    "signed labels": {"loss": lambda w, X, y: -log_expit(y * (X @ w)).sum(), "grad": lambda w, X, y: -X.T @ (y * expit(-y * (X @ w))), "labels": "pm1"},
+    "signed labels": {
+        "loss": lambda w, X, y: -log_expit(y * (X @ w)).sum(),
+        "grad": lambda w, X, y: -X.T @ (y * expit(-y * (X @ w))),
+        "labels": "pm1",
+    },
     "transposed": {"loss": lambda w, X, y: loss(w, X.T, y), "fit": lambda X, y: newton(X.T, y), "transposed": True},
     "intercept last": {"grad": lambda w, X, y: grad(w, X, y) + np.r_[w[:-1], 0], "intercept": "last"},
     "separate intercept": {"loss_and_grad": separate_pair},
@@ -160,7 +171,7 @@ CORRECT = {
     "scikit-learn": {"estimator": LogisticRegression()},
     "scikit-learn without a ridge": {"estimator": LogisticRegression(C=np.inf, solver="newton-cholesky"), "loss": loss},
     "pipeline": {"estimator": make_pipeline(StandardScaler(), LogisticRegression(tol=1e-8))},
-}  # fmt: skip
+}
 
 
 def wrong_grad(function):
@@ -173,7 +184,10 @@ FAULTY = {
     "doubled": ("scale", wrong_grad(lambda w, X, y: 2 * grad(w, X, y))),
     "one in 10,000": ("scale", wrong_grad(lambda w, X, y: 1.0001 * grad(w, X, y))),
     "one in 10,000 in float32": ("scale", wrong_grad(lambda w, X, y: 1.0001 * single(grad)(w, X, y))),
-    "one entry off by one in 10,000": ("wrong-entries", wrong_grad(lambda w, X, y: grad(w, X, y) * np.r_[np.ones(len(w) - 1), 1.0001])),
+    "one entry off by one in 10,000": (
+        "wrong-entries",
+        wrong_grad(lambda w, X, y: grad(w, X, y) * np.r_[np.ones(len(w) - 1), 1.0001]),
+    ),
     "bits": ("scale", {"loss": lambda w, X, y: loss(w, X, y) / np.log(2), "grad": grad}),
     "divided by the columns": ("scale", wrong_grad(lambda w, X, y: grad(w, X, y) / X.shape[1])),
     "divided by n - 1": ("scale", wrong_grad(lambda w, X, y: grad(w, X, y) / (len(y) - 1))),
@@ -181,9 +195,18 @@ FAULTY = {
     "likelihood": ("sign", {"loss": lambda w, X, y: -loss(w, X, y), "grad": lambda w, X, y: -grad(w, X, y)}),
     "constant": ("offset", wrong_grad(lambda w, X, y: grad(w, X, y) + 1e-4)),
     "ridge missing": ("ridge", {"loss": lambda w, X, y: loss(w, X, y) + 1e-3 * w @ w, "grad": grad}),
-    "ridge halved": ("ridge", {"loss": lambda w, X, y: loss(w, X, y) + w @ w, "grad": lambda w, X, y: grad(w, X, y) + w}),
-    "ridge on the intercept": ("ridge", {"loss": lambda w, X, y: loss(w, X, y) + w[1:] @ w[1:], "grad": lambda w, X, y: grad(w, X, y) + 2 * w}),
-    "ridge not averaged": ("ridge", {"loss": mean(lambda w, X, y: loss(w, X, y) + w @ w), "grad": lambda w, X, y: mean(grad)(w, X, y) + 2 * w}),
+    "ridge halved": (
+        "ridge",
+        {"loss": lambda w, X, y: loss(w, X, y) + w @ w, "grad": lambda w, X, y: grad(w, X, y) + w},
+    ),
+    "ridge on the intercept": (
+        "ridge",
+        {"loss": lambda w, X, y: loss(w, X, y) + w[1:] @ w[1:], "grad": lambda w, X, y: grad(w, X, y) + 2 * w},
+    ),
+    "ridge not averaged": (
+        "ridge",
+        {"loss": mean(lambda w, X, y: loss(w, X, y) + w @ w), "grad": lambda w, X, y: mean(grad)(w, X, y) + 2 * w},
+    ),
     "ridge subtracted": ("ridge", wrong_grad(lambda w, X, y: grad(w, X, y) - w)),
     "ridge skips the wrong weight": ("ridge", {"loss": lambda w, X, y: loss(w, X, y) + w[:-1] @ w[:-1]}),
     "lasso": ("other-penalty", wrong_grad(lambda w, X, y: grad(w, X, y) + 0.1 * np.sign(w))),
@@ -191,17 +214,38 @@ FAULTY = {
     "first row": ("rows-left-out", {"loss": lambda w, X, y: loss(w, X[1:], y[1:])}),
     "last batch": ("rows-left-out", wrong_grad(batched)),
     "first thousand rows": ("rows-left-out", {"hess": lambda w, X, y: hess(w, X[:1000], y[:1000])}),
-    "mean of batch means": ("row-weights", {"loss": lambda w, X, y: np.mean([mean(loss)(w, X[i : i + 32], y[i : i + 32]) for i in range(0, len(y), 32)])}),
+    "mean of batch means": (
+        "row-weights",
+        {"loss": lambda w, X, y: np.mean([mean(loss)(w, X[i : i + 32], y[i : i + 32]) for i in range(0, len(y), 32)])},
+    ),
     "integers": ("truncation", wrong_grad(lambda w, X, y: grad(w, X, y).astype(int))),
     "rounded": ("truncation", wrong_grad(lambda w, X, y: grad(w, X, y).round(4))),
     "unit length": ("normalized", wrong_grad(lambda w, X, y: grad(w, X, y) / np.linalg.norm(grad(w, X, y)))),
     "frozen intercept": ("intercept", wrong_grad(lambda w, X, y: slopes(grad(w, X, y)))),
     "reversed": ("wrong-entries", wrong_grad(lambda w, X, y: grad(w, X, y)[::-1])),
-    "signed formula": ("label-coding", {"loss": lambda w, X, y: -log_expit(y * (X @ w)).sum(), "grad": lambda w, X, y: -X.T @ (y * expit(-y * (X @ w)))}),
-    "swapped classes": ("label-coding", {"loss": lambda w, X, y: loss(w, X, 1 - y), "grad": lambda w, X, y: grad(w, X, 1 - y)}),
-    "broadcast loss": ("broadcasting", {"loss": lambda w, X, y: np.mean(np.logaddexp(0, X @ w) - y[:, None] * (X @ w))}),
+    "signed formula": (
+        "label-coding",
+        {
+            "loss": lambda w, X, y: -log_expit(y * (X @ w)).sum(),
+            "grad": lambda w, X, y: -X.T @ (y * expit(-y * (X @ w))),
+        },
+    ),
+    "swapped classes": (
+        "label-coding",
+        {"loss": lambda w, X, y: loss(w, X, 1 - y), "grad": lambda w, X, y: grad(w, X, 1 - y)},
+    ),
+    "broadcast loss": (
+        "broadcasting",
+        {"loss": lambda w, X, y: np.mean(np.logaddexp(0, X @ w) - y[:, None] * (X @ w))},
+    ),
     "broadcast gradient": ("broadcasting", wrong_grad(lambda w, X, y: X.T @ (expit(X @ w) - y[:, None]))),
-    "squared error": ("other-loss", {"loss": lambda w, X, y: np.sum((expit(X @ w) - y) ** 2), "grad": lambda w, X, y: 2 * X.T @ ((expit(X @ w) - y) * expit(X @ w) * expit(-X @ w))}),
+    "squared error": (
+        "other-loss",
+        {
+            "loss": lambda w, X, y: np.sum((expit(X @ w) - y) ** 2),
+            "grad": lambda w, X, y: 2 * X.T @ ((expit(X @ w) - y) * expit(X @ w) * expit(-X @ w)),
+        },
+    ),
     "no sigmoid": ("wrong-link", wrong_grad(lambda w, X, y: X.T @ (X @ w - y))),
     "log(1 - p)": ("overflow", {"loss": textbook_loss, "grad": grad}),
     "log(1 + exp)": ("overflow", {"loss": lambda w, X, y: np.sum(np.log(1 + np.exp(X @ w)) - y * (X @ w))}),
@@ -245,4 +289,4 @@ FAULTY = {
     "update caps": ("wrong-step", {"update": lambda w, X, y, step: update(w, X, y, min(step, 1))}),
     "update ignores": ("wrong-step", {"update": lambda w, X, y, step: update(w, X, y, 0.1)}),
     "update in turn": ("wrong-step", {"update": one_at_a_time}),
-}  # fmt: skip
+}

@@ -114,7 +114,8 @@ def test_checks_repeat_themselves_and_leave_nothing_behind(tmp_path):
     (tmp_path / "constants.py").write_text("SIZES = [101, 7777, 3, 42, 0.125]")
     program = (
         "import lrcheck, numpy as np; {}; print(lrcheck.check("
-        "grad=lambda w, X, y: X.T @ (1 / (1 + np.exp(-X @ w)) - y) * (len(y) != 9), hess=lambda w, X, y: np.random.rand(len(w), len(w))).to_json())"
+        "grad=lambda w, X, y: X.T @ (1 / (1 + np.exp(-X @ w)) - y) * (len(y) != 9), hess=lambda w, "
+        "X, y: np.random.rand(len(w), len(w))).to_json())"
     )
     outputs = {
         subprocess.run(

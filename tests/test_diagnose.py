@@ -72,12 +72,16 @@ ONE_FAR_ROW = [1, 1, 1, 1, 1, 1, 20], [1, 1, 1, 1, 0, 0, 1], False, 1.49958
 
 @pytest.mark.parametrize(
     ("x", "y", "intercept", "critical", "step", "verdict"),
-    [([1, 1, 1, 10], [1, 1, 0, 1], False, 2.66852, 2.5, "cycles"),
-     (*ONE_FAR_ROW, 1.40, "converges"), (*ONE_FAR_ROW, 1.41, "cycles"), (*ONE_FAR_ROW, 1.45, "converges"),
-     ([20, -2, 1, -1, -1, 1], [1, 0, 0, 0, 1, 1], True, 1.10647, 1.08, "cycles"),
-     ([[2, -1], [-1, 2], [1, 0], [0, 1], [-1, 0], [0, -1]], [1] * 6, False, 9 / 11, 18 / 11, "converges"),
-     ([1, -1], [1, 1], False, 4, 1e6, "converges")],
-)  # fmt: skip
+    [
+        ([1, 1, 1, 10], [1, 1, 0, 1], False, 2.66852, 2.5, "cycles"),
+        (*ONE_FAR_ROW, 1.40, "converges"),
+        (*ONE_FAR_ROW, 1.41, "cycles"),
+        (*ONE_FAR_ROW, 1.45, "converges"),
+        ([20, -2, 1, -1, -1, 1], [1, 0, 0, 0, 1, 1], True, 1.10647, 1.08, "cycles"),
+        ([[2, -1], [-1, 2], [1, 0], [0, 1], [-1, 0], [0, -1]], [1] * 6, False, 9 / 11, 18 / 11, "converges"),
+        ([1, -1], [1, 1], False, 4, 1e6, "converges"),
+    ],
+)
 def test_cases_that_random_search_rarely_finds(x, y, intercept, critical, step, verdict):
     x = np.reshape(x, (len(y), -1))
     found = lrcheck.diagnose(x, y, step, intercept=intercept)
@@ -94,10 +98,15 @@ def test_cases_that_random_search_rarely_finds(x, y, intercept, critical, step, 
 
 @pytest.mark.parametrize(
     ("options", "verdict", "stop_verdict"),
-    [({"step": 0.1, "stop": "gradient"}, "converges", "sound"), ({"step": 0.49}, "diverges", "false_convergence"),
-     ({"step": 0.01, "max_iter": 100}, "converges", "budget_exhausted"), ({"step": 5, "stop": "gradient"}, "diverges", "budget_exhausted"),
-     ({"step": 0.6, "stop_on_rise": True}, "diverges", "sound"), ({"step": 1, "l2": 2.5}, "blows_up", "budget_exhausted")],
-)  # fmt: skip
+    [
+        ({"step": 0.1, "stop": "gradient"}, "converges", "sound"),
+        ({"step": 0.49}, "diverges", "false_convergence"),
+        ({"step": 0.01, "max_iter": 100}, "converges", "budget_exhausted"),
+        ({"step": 5, "stop": "gradient"}, "diverges", "budget_exhausted"),
+        ({"step": 0.6, "stop_on_rise": True}, "diverges", "sound"),
+        ({"step": 1, "l2": 2.5}, "blows_up", "budget_exhausted"),
+    ],
+)
 def test_stop_verdicts(options, verdict, stop_verdict):
     found = lrcheck.diagnose(X, Y, **options)
     assert (found.verdict, found.stop_verdict) == (verdict, stop_verdict)
@@ -154,9 +163,13 @@ RAW_SEPALS, SETOSA = iris()[0][:, :2], np.arange(150) < 50
 
 @pytest.mark.parametrize(
     ("x", "y", "options", "changes"),
-    [(X, Y, {}, "step ridge newton"), (RAW_SEPALS, Y, {"reduction": "mean"}, "step standardize newton"),
-     (RAW_SEPALS, Y, {"momentum": 0.9, "stop": "gradient", "l2": 0.1}, "step standardize newton"), (X, SETOSA, {}, "ridge")],
-)  # fmt: skip
+    [
+        (X, Y, {}, "step ridge newton"),
+        (RAW_SEPALS, Y, {"reduction": "mean"}, "step standardize newton"),
+        (RAW_SEPALS, Y, {"momentum": 0.9, "stop": "gradient", "l2": 0.1}, "step standardize newton"),
+        (X, SETOSA, {}, "ridge"),
+    ],
+)
 def test_each_piece_of_advice_holds_in_a_real_run(x, y, options, changes):
     advice = lrcheck.diagnose(x, y, **options).advice
     assert [piece.change for piece in advice] == changes.split()

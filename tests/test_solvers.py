@@ -22,8 +22,17 @@ from lrcheck.solvers.fitting import METHODS
 pytestmark = pytest.mark.filterwarnings("ignore::lrcheck.ConvergenceWarning")
 
 IRIS_OPTIMUM = [-20.1018028, -2.03454941, -2.90225059, 16.59009858, 13.89184339]
-IRIS_COUNTS = {0.1: 2, 0.01: 25_900, 0.008: 30_384, 0.006: 37_187, 0.004: 49_054, 0.003: 59_361, 0.002: 77_006,
-               0.001: 117_305, 0.0005: 173_410}  # fmt: skip
+IRIS_COUNTS = {
+    0.1: 2,
+    0.01: 25_900,
+    0.008: 30_384,
+    0.006: 37_187,
+    0.004: 49_054,
+    0.003: 59_361,
+    0.002: 77_006,
+    0.001: 117_305,
+    0.0005: 173_410,
+}
 
 
 def test_the_presets_are_scikit_learns_data():
@@ -132,10 +141,15 @@ def test_sgd_is_seeded_and_comes_near():
 
 @pytest.mark.parametrize(
     ("options", "status"),
-    [({"method": "gd", "step": 0.6, "max_iter": 2000}, "diverged"), ({"method": "gd", "step": 3, "l2": 1}, "diverged"),
-     ({"method": "gd", "step": 0.49, "stop": "loss_change"}, "diverged"), ({"method": "gd", "max_iter": 5}, "max_iter"),
-     ({"max_iter": 2}, "max_iter"), ({"method": "lbfgs", "tol": 0.01}, "stalled")],
-)  # fmt: skip
+    [
+        ({"method": "gd", "step": 0.6, "max_iter": 2000}, "diverged"),
+        ({"method": "gd", "step": 3, "l2": 1}, "diverged"),
+        ({"method": "gd", "step": 0.49, "stop": "loss_change"}, "diverged"),
+        ({"method": "gd", "max_iter": 5}, "max_iter"),
+        ({"max_iter": 2}, "max_iter"),
+        ({"method": "lbfgs", "tol": 0.01}, "stalled"),
+    ],
+)
 def test_a_failure_has_a_status_and_a_warning(options, status):
     with pytest.warns(lrcheck.ConvergenceWarning, match=status):
         fit = lrcheck.fit(*iris(standardize=True), **options)
@@ -153,14 +167,26 @@ X3, Y3 = [[0.0], [1.0], [2.0]], [0, 1, 0]
 @pytest.mark.parametrize("call", [lrcheck.fit, lrcheck.diagnose, lrcheck.compare])
 @pytest.mark.parametrize(
     ("X", "y", "options", "cause"),
-    [([[0.0], [np.nan], [1]], Y3, {}, "NaN at row 1, column 'x1'"), ([[0.0], [1], [np.inf]], Y3, {}, "infinite at row 2"),
-     (X3, [0, np.nan, 1], {}, "y is NaN at row 1"), (X3, ["a", None, "b"], {}, "y is missing"), (X3, [0, 1], {}, "3 rows but y"),
-     (np.empty((0, 2)), [], {}, "no rows"), ([0.0, 1, 2], Y3, {}, "2-D"), (X3, [0, 1, 2], {}, "3 different labels"),
-     (X3, Y3, {"sample_weight": [1, -1, 1]}, "negative"), (X3, Y3, {"sample_weight": [0, 0, 0]}, "zero on every row"),
-     (X3, Y3, {"l2": -1}, "l2"), (X3, Y3, {"reduction": "avg"}, "reduction"), (X3, Y3, {"max_iter": 0}, "max_iter"),
-     (pd.DataFrame({"a": [1, 2, 3], "town": ["x", "y", "z"]}), Y3, {}, "'town'"), ([[1j], [2], [3]], Y3, {}, "real numbers"),
-     (np.broadcast_to(0.0, (3, 200_000)), Y3, {}, "limit"), (np.broadcast_to(np.float32(0), (10**6, 1000)), Y3, {}, "limit")],
-)  # fmt: skip
+    [
+        ([[0.0], [np.nan], [1]], Y3, {}, "NaN at row 1, column 'x1'"),
+        ([[0.0], [1], [np.inf]], Y3, {}, "infinite at row 2"),
+        (X3, [0, np.nan, 1], {}, "y is NaN at row 1"),
+        (X3, ["a", None, "b"], {}, "y is missing"),
+        (X3, [0, 1], {}, "3 rows but y"),
+        (np.empty((0, 2)), [], {}, "no rows"),
+        ([0.0, 1, 2], Y3, {}, "2-D"),
+        (X3, [0, 1, 2], {}, "3 different labels"),
+        (X3, Y3, {"sample_weight": [1, -1, 1]}, "negative"),
+        (X3, Y3, {"sample_weight": [0, 0, 0]}, "zero on every row"),
+        (X3, Y3, {"l2": -1}, "l2"),
+        (X3, Y3, {"reduction": "avg"}, "reduction"),
+        (X3, Y3, {"max_iter": 0}, "max_iter"),
+        (pd.DataFrame({"a": [1, 2, 3], "town": ["x", "y", "z"]}), Y3, {}, "'town'"),
+        ([[1j], [2], [3]], Y3, {}, "real numbers"),
+        (np.broadcast_to(0.0, (3, 200_000)), Y3, {}, "limit"),
+        (np.broadcast_to(np.float32(0), (10**6, 1000)), Y3, {}, "limit"),
+    ],
+)
 def test_bad_input_names_its_cause(call, X, y, options, cause):
     with pytest.raises(ValueError, match=cause):
         call(X, y, **options)
@@ -168,9 +194,15 @@ def test_bad_input_names_its_cause(call, X, y, options, cause):
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({"method": "adam"}, "Unknown method 'adam'"), ({"method": "gd", "step": 0}, "step"), ({"step": 0.1}, "'gd' or 'sgd' only"),
-     ({"method": "gd", "momentum": 1}, "momentum"), ({"start": [0]}, "start has 1"), ({"method": "statsmodels", "l2": 1}, "ridge")],
-)  # fmt: skip
+    [
+        ({"method": "adam"}, "Unknown method 'adam'"),
+        ({"method": "gd", "step": 0}, "step"),
+        ({"step": 0.1}, "'gd' or 'sgd' only"),
+        ({"method": "gd", "momentum": 1}, "momentum"),
+        ({"start": [0]}, "start has 1"),
+        ({"method": "statsmodels", "l2": 1}, "ridge"),
+    ],
+)
 def test_bad_options_name_their_cause(options, cause):
     with pytest.raises(ValueError, match=cause):
         lrcheck.fit(X3, Y3, **options)

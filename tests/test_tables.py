@@ -66,8 +66,11 @@ SAME = {
     "R row names": "\n".join([LINES[0], *(f'"r{i}",{line}' for i, line in enumerate(LINES[1:]))]),
     "identifier": "\n".join(f"{line},{i * 37 if i else 'PatientID'}" for i, line in enumerate(LINES)),
     "names": "\n".join(f"{line},{'who' + 'abcdefghi'[i]}" for i, line in enumerate(LINES)),
-    **{f"labels {no}/{yes}": CLEAN.replace("yes", yes).replace("no", no) for no, yes in [("0", "1"), ("-1", "+1"), ("2", "10"), ("False", "True")]},
-}  # fmt: skip
+    **{
+        f"labels {no}/{yes}": CLEAN.replace("yes", yes).replace("no", no)
+        for no, yes in [("0", "1"), ("-1", "+1"), ("2", "10"), ("False", "True")]
+    },
+}
 
 
 @pytest.mark.parametrize("name", SAME)
@@ -80,23 +83,27 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 @pytest.mark.parametrize(
     ("content", "message", "remedy"),
-    [(GERMAN, "Line 2, column 'dose'.*--decimal", {"decimal": ","}),
-     (CLEAN.replace("1200", '"1,200"'), "Line 3, column 'age'.*--thousands", {"thousands": ","}),
-     (CLEAN.replace("1200", "1,200"), "Line 3 has more than 4 cells", None),
-     (CLEAN.replace("group", "Größe").encode("cp1252"), "Line 1 is not utf-8", {"encoding": "cp1252"}),
-     (CLEAN.encode("utf-16"), "Line 1 is not utf-8", {"encoding": "utf-16"}),
-     (CLEAN.replace("cured\n", "cured\nmg,years,,\n"), "Line 2, column 'dose'.*units", None),
-     ("Trial 7, first site\n" + CLEAN, "Line 1.*--skip 1", {"skip": 1}),
-     (CLEAN.replace(",51,", ",5l,"), "Line 4, column 'age': '5l'", None),
-     ("\n".join(LINES[1:]).replace("1.5", "l.5"), "Line 1.*'l.5'", None),
-     (CLEAN.replace(",51,", ",inf,"), "Line 4, column 'age'", None),
-     (CLEAN.replace("c,yes", "c,yse"), "'yse' at line 7", None),
-     (CLEAN.replace("age", "2019"), "--header", {"header": True}),
-     (CLEAN.replace("age", "dose"), "2 columns are named 'dose'", None),
-     (CLEAN.replace(",c,", ",a,"), "'group' and 'cured'", None),
-     (CLEAN.replace(",", " ").replace(" 51", ""), "Line 4 has fewer", None),
-     (LINES[0], "no rows", None), ("", "no rows", None), (b"\x89PNG\x00\x01", "not utf-8", None)],
-)  # fmt: skip
+    [
+        (GERMAN, "Line 2, column 'dose'.*--decimal", {"decimal": ","}),
+        (CLEAN.replace("1200", '"1,200"'), "Line 3, column 'age'.*--thousands", {"thousands": ","}),
+        (CLEAN.replace("1200", "1,200"), "Line 3 has more than 4 cells", None),
+        (CLEAN.replace("group", "Größe").encode("cp1252"), "Line 1 is not utf-8", {"encoding": "cp1252"}),
+        (CLEAN.encode("utf-16"), "Line 1 is not utf-8", {"encoding": "utf-16"}),
+        (CLEAN.replace("cured\n", "cured\nmg,years,,\n"), "Line 2, column 'dose'.*units", None),
+        ("Trial 7, first site\n" + CLEAN, "Line 1.*--skip 1", {"skip": 1}),
+        (CLEAN.replace(",51,", ",5l,"), "Line 4, column 'age': '5l'", None),
+        ("\n".join(LINES[1:]).replace("1.5", "l.5"), "Line 1.*'l.5'", None),
+        (CLEAN.replace(",51,", ",inf,"), "Line 4, column 'age'", None),
+        (CLEAN.replace("c,yes", "c,yse"), "'yse' at line 7", None),
+        (CLEAN.replace("age", "2019"), "--header", {"header": True}),
+        (CLEAN.replace("age", "dose"), "2 columns are named 'dose'", None),
+        (CLEAN.replace(",c,", ",a,"), "'group' and 'cured'", None),
+        (CLEAN.replace(",", " ").replace(" 51", ""), "Line 4 has fewer", None),
+        (LINES[0], "no rows", None),
+        ("", "no rows", None),
+        (b"\x89PNG\x00\x01", "not utf-8", None),
+    ],
+)
 def test_a_message_names_the_cause(read, content, message, remedy):
     with pytest.raises(ValueError, match=message):
         read(content)
@@ -109,9 +116,17 @@ def test_what_was_used_is_stated(read):
         CLEAN.replace(",51,", ",NA,").replace("1.0,", ","), target="CURED", positive="No", features="Age,dose"
     )
     assert dataset.to_dict() | {"left_out": None} == {
-        "format_version": 1, "target": "cured", "positive": "no", "negative": ["yes"], "features": ["age", "dose"],
-        "baselines": {}, "rows": 6, "rows_left_out": 2, "left_out": None, "standardized": False,
-    }  # fmt: skip
+        "format_version": 1,
+        "target": "cured",
+        "positive": "no",
+        "negative": ["yes"],
+        "features": ["age", "dose"],
+        "baselines": {},
+        "rows": 6,
+        "rows_left_out": 2,
+        "left_out": None,
+        "standardized": False,
+    }
     assert "2 rows with a missing value" in str(dataset)
     assert read(CLEAN.replace(",51,", ",oops,"), features="dose").rows == 8
 

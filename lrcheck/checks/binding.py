@@ -97,5 +97,6 @@ def require_known_names(function: Callable[..., Any], part: str, roles: Sequence
     names = required_names(function)
     if match_names(function, part, roles) is None and len(names) == len(roles):
         raise InputError(
-            f"Cannot tell which of {part}'s arguments {listing(names)} is which. Give their order, as in --args {','.join(roles)}."
+            f"Cannot tell which of {part}'s arguments {listing(names)} is which. Give their order, as "
+            f"in --args {','.join(roles)}."
         )

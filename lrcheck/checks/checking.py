@@ -214,7 +214,10 @@ class Checker:
         for change in OTHER_LAYOUTS if part in DERIVATIVES else ():
             with suppress(Misbehaviour, InputError):
                 if infer(Subject({part: subject.functions[part]}, replace(subject.layout, **change)), part).lawful:
-                    return f" It is right with {', '.join(f'{name}={value!r}' for name, value in change.items())}; pass that if it is meant."
+                    return (
+                        " It is right with "
+                        f"{', '.join(f'{name}={value!r}' for name, value in change.items())}; pass that if it is meant."
+                    )
         return ""
 
 

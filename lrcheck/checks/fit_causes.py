@@ -97,7 +97,7 @@ def _other_answers(case: Case, goal: Target, w: Array) -> Iterator[tuple[Array, 
     yield np.r_[w[0], best[1:]], cause("intercept.wrong", got=w[0], best=best[0])
     if len(best) > 2 and abs(math.log(abs(factor := float(np.median(w / best))) or 1.0)) > 0.3:
         yield factor * best, cause("wrong-units.factor", factor=factor)
-    if np.array_equal(w, np.round(w, 2)) and w.any():
+    if np.array_equal(w, np.round(w, 2)) and np.abs(w - best).max() < 1:
         yield w, cause("truncation.fit")
     if limit := bound_reached(w, goal):
         yield w, cause("clipping.fit", limit=limit)

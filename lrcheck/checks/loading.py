@@ -10,11 +10,9 @@ from functools import partial, update_wrapper
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lrcheck.checks import binding
 from lrcheck.checks.cases import probes
-from lrcheck.checks.subject import PARTS, Layout, describe_error
+from lrcheck.checks.subject import PARTS, Layout, count, describe_error
 from lrcheck.problem import require_choice
 from lrcheck.results import InputError, listing
 
@@ -55,7 +53,8 @@ def load(
             chosen[part] = matches[0]
     if not chosen:
         raise InputError(
-            "Found no function with a usual name, such as loss, cost, grad, hessian, update or fit. Name one, as in --loss NAME."
+            "Found no function with a usual name, such as loss, cost, grad, hessian, update or fit. "
+            "Name one, as in --loss NAME."
         )
     parts = {}
     for part, name in chosen.items():
@@ -117,4 +116,6 @@ def _returns_a_pair(function: Callable[..., Any]) -> bool:
         result = binding.bind(function, "loss", layout.roles("loss"), None)(**layout.arguments(probes(7, 3, 1)[0]))
     except (Exception, SystemExit):  # `check` will report it
         return False
-    return isinstance(result, tuple) and len(result) > 1 and (isinstance(result[1], dict) or np.size(result[1]) > 1)
+    return (
+        isinstance(result, tuple) and len(result) > 1 and (isinstance(result[1], dict | tuple) or count(result[1]) > 1)
+    )

@@ -211,7 +211,10 @@ def descends_below_safe_step(trial: Trial, part: str, case: Case) -> str | None:
     for update in range(1, 16):
         w, before = w - step * trial.subject.value(part, replace(case, w=w, step=step)), objective.loss(w)
         if not objective.loss(w) <= before * (1 + 10 * trial.model(part).tolerance):
-            return f"at {case.step:g} times the safe step, update {update} raises the loss from {before:.8g} to {objective.loss(w):.8g}"
+            return (
+                f"at {case.step:g} times the safe step, update {update} raises the loss from "
+                f"{before:.8g} to {objective.loss(w):.8g}"
+            )
     return None
 
 
@@ -230,4 +233,7 @@ def has_the_predicted_rate(trial: Trial, part: str, case: Case) -> str | None:
     growth = float(np.linalg.norm(w - optimum)) / gap
     if abs(growth - rate**updates) <= 0.1 * max(rate**updates, 1):
         return None
-    return f"at {case.step:g} times the critical step, {updates} updates multiply the distance to the optimum by {growth:.4g}, not {rate**updates:.4g}"
+    return (
+        f"at {case.step:g} times the critical step, {updates} updates multiply the distance to the "
+        f"optimum by {growth:.4g}, not {rate**updates:.4g}"
+    )

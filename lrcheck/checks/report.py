@@ -21,6 +21,7 @@ class Finding(Result):
     fix: str
     evidence: str
     counterexample: str  # Python that raises AssertionError for as long as the fault is there
+    case: dict[str, Any]  # its X, y, w, repeats and step
     allowed: bool = False
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import math
 import sysconfig
 import traceback
 from collections.abc import Callable
@@ -166,8 +167,8 @@ class Subject:
         for name in ("weights", "params", "x"):
             result = getattr(result, name, result)
         if isinstance(result, tuple) and result and np.ndim(result[0]):
-            separate = len(result) > 1 and np.size(result[0]) == size - 1 and self.layout.intercept == "separate"
-            result = result[:2] if separate else result[0] if np.size(result[0]) == size else result
+            separate = len(result) > 1 and count(result[0]) == size - 1 and self.layout.intercept == "separate"
+            result = result[:2] if separate else result[0] if count(result[0]) == size else result
         return self.read("fit", result, size)
 
     def _estimator_weights(self, model: Any, size: int, columns: int) -> Array:
@@ -220,6 +221,11 @@ def describe_error(error: BaseException) -> str:
     )
 
 
+def count(result: Any) -> int:
+    """How many numbers a result holds. For a PyTorch tensor, np.size gives a method."""
+    return math.prod(np.shape(result))
+
+
 def _array(part: str, result: Any) -> Array:
     try:
         if result is None or isinstance(result, str):
@@ -246,7 +252,7 @@ def gather(functions: dict[str, Any], loss_and_grad: Any) -> dict[str, Any]:
 def _half(both: Callable[..., Any], part: str) -> Callable[..., Any]:
     def half(*args: Any, **kwargs: Any) -> Any:
         first, *rest = both(*args, **kwargs)
-        if len(rest) == 1 and (isinstance(first, dict | tuple) or np.size(first) > 1):
+        if len(rest) == 1 and (isinstance(first, dict | tuple) or count(first) > 1):
             first, rest = rest[0], [first]
         return first if part == "loss" else rest[0] if len(rest) == 1 else tuple(rest)
 

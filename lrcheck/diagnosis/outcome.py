@@ -172,7 +172,8 @@ def _judge(orbit: Orbit, symmetric: bool) -> tuple[Verdict, bool, str]:
             Verdict.DIVERGES,
             True,
             (
-                f"The step is above {critical}, so the optimum repels (proved). The weights stay bounded and {motion} (observed)."
+                f"The step is above {critical}, so the optimum repels (proved). The weights stay "
+                f"bounded and {motion} (observed)."
             ),
         )
     below = f"The step is {'well ' * (orbit.slack > 0.5)}below {critical}"

@@ -129,7 +129,10 @@ class _Findings(Result):
         else:
             data = land.best.obstacle(land.problem) + " (Proved, to rounding.)" * (land.best.status != Status.STALLED)
         steps = f"For the {'summed' if self.reduction == 'sum' else 'mean'} gradient (reduction={self.reduction}): "
-        steps += f"below the safe step {self.safe_step:.4g} the loss never rises{' without momentum' * bool(descent.momentum)}"
+        steps += (
+            f"below the safe step {self.safe_step:.4g} the loss never "
+            f"rises{' without momentum' * bool(descent.momentum)}"
+        )
         if self.critical_step is not None:
             target = "the optimum repels" if land.optimum is not None else "the overlapping rows oscillate"
             steps += f"; above the critical step {self.critical_step:.4g} {target}"

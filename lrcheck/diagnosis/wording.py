@@ -21,7 +21,8 @@ def story(outcome: Outcome, step: float) -> str:
             "never have met tol" if orbit.fired is None else f"have finished in about {counted(orbit.fired, 'update')}"
         )
         return (
-            f"{opening}, but the run is stopped at a harmless first rise in the loss, at update {outcome.iterations:,}: "
+            f"{opening}, but the run is stopped at a harmless first rise in the loss, at update "
+            f"{outcome.iterations:,}: "
             f"a false alarm. {outcome.reason} Without the stop on a rise it would {finish} (observed)."
         )
     if outcome.verdict == Verdict.CONVERGES and orbit.rises:
@@ -44,7 +45,10 @@ def _stopping(outcome: Outcome) -> str:
         where += " from the optimum"
     if count is None and orbit.fired is not None:
         needed = counted(orbit.fired, "update")
-        return f"The budget of {outcome.max_iter:,} is exhausted{where}; the stopping rule needs about {needed} (observed)."
+        return (
+            f"The budget of {outcome.max_iter:,} is exhausted{where}; the stopping rule needs "
+            f"about {needed} (observed)."
+        )
     if count is None:
         never = "never fires" if orbit.period or orbit.escaped else f"has not fired in {counted(orbit.now, 'update')}"
         return f"The stopping rule {never}, so the run ends only when its budget does (observed)."
@@ -56,7 +60,10 @@ def _stopping(outcome: Outcome) -> str:
         StopVerdict.PREMATURE: ": a premature stop",
         StopVerdict.FALSE_CONVERGENCE: ": false convergence",
     }.get(outcome.stop_verdict or StopVerdict.BUDGET_EXHAUSTED, "")
-    return f"The stopping rule fires after {'about ' * (orbit.jumps > 0)}{counted(count, 'update')}{where}{judgement} (observed)."
+    return (
+        "The stopping rule fires after "
+        f"{'about ' * (orbit.jumps > 0)}{counted(count, 'update')}{where}{judgement} (observed)."
+    )
 
 
 def textbook_warning(outcome: Outcome) -> str:

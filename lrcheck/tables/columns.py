@@ -14,7 +14,8 @@ from lrcheck.results import InputError
 from lrcheck.tables.files import MISSING, NUMBER_LIKE, Format
 
 _ROW_LABEL = re.compile(
-    r"(?i:|unnamed: ?\d+|row[ ._]?(names?|labels?|number)?|index|idx|(.*[ ._-])?id|id[ ._-].*|obs|no\.?|#)|.*[a-z](Id|ID)"
+    r"(?i:|unnamed: ?\d+|row[ ._]?(names?|labels?|number)?|index|idx|(.*[ ._-])?id|id[ "
+    r"._-].*|obs|no\.?|#)|.*[a-z](Id|ID)"
 )
 
 
@@ -63,11 +64,15 @@ def require_no_stray_cell(column: pd.Series, form: Format, remedy: str) -> None:
         place = bad.idxmax()
         cell = str(column[place])
         if NUMBER_LIKE.fullmatch(cell):
-            advice = "For decimal commas pass --decimal , and for thousands separators --thousands , (or another sign). Remove units."
+            advice = (
+                "For decimal commas pass --decimal , and for thousands separators --thousands , (or "
+                "another sign). Remove units."
+            )
         elif place == column.index[0] and not is_numeric(column):
             advice = f"If that line holds units, delete it. Otherwise: {advice[0].lower()}{advice[1:]}"
         raise InputError(
-            f"{column.index.name.capitalize()} {place}, column {column.name!r}: {cell!r} is not a finite number. {advice}"
+            f"{column.index.name.capitalize()} {place}, column {column.name!r}: {cell!r} is not a "
+            f"finite number. {advice}"
         )
 
 

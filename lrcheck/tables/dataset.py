@@ -179,7 +179,8 @@ def _only_two_valued(table: dict[str, pd.Series], features: list[str], form: For
             f"Several columns have two values: {listing(map(repr, candidates), 30)}. Choose with --target."
         )
     raise InputError(
-        f"No column has exactly two values. Choose one of {listing(map(repr, table), 30)} with --target, and its positive class with --positive."
+        f"No column has exactly two values. Choose one of {listing(map(repr, table), 30)} with "
+        "--target, and its positive class with --positive."
     )
 
 
@@ -207,8 +208,10 @@ def _positive_place(column: pd.Series, labels: list[str], codes: Array, positive
     if len(labels) > 2:
         rarest = int(np.bincount(codes).argmin())
         raise InputError(
-            f"Column {column.name!r} has {len(labels):,} labels ({listing(map(repr, labels), 5)}); the rarest, {labels[rarest]!r}, "
-            f"is at {column.index.name} {column.index[codes == rarest][0]}. Correct it, or set one class against the rest with --positive."
+            f"Column {column.name!r} has {len(labels):,} labels ({listing(map(repr, labels), 5)}); "
+            f"the rarest, {labels[rarest]!r}, "
+            f"is at {column.index.name} {column.index[codes == rarest][0]}. Correct it, or set one "
+            "class against the rest with --positive."
         )
     return -1 if len(labels) == 1 and columns.key(labels[0]) in ("0", "-1", "no", "false") else len(labels) - 1
 

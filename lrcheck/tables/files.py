@@ -166,7 +166,8 @@ def _delimited(content: bytes, form: Format, notes: list[str]) -> pd.DataFrame:
         ]
         if ragged:
             raise InputError(
-                f"Line {ragged[0]} has fewer than {width} cells, and spaces do not show which is missing. Write NA there."
+                f"Line {ragged[0]} has fewer than {width} cells, and spaces do not show which is "
+                "missing. Write NA there."
             )
     frame.columns = [*first, *[""] * (width - len(first))] if has_header else [str(j + 1) for j in range(width)]
     return frame
