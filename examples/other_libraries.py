@@ -47,14 +47,8 @@ if find_spec("torch"):
 
 def confirm(parts, finding, convention):
     """The library's result on the counterexample, beside one computed here."""
-    case = {}
-    exec(finding.counterexample.rpartition("\n")[0].replace("import lrcheck", ""), case)
-    repeats = (
-        eval(finding.counterexample.partition("repeats=")[2].partition("]")[0] + "]")
-        if "repeats=" in finding.counterexample
-        else 1
-    )
-    X, y = np.repeat(case["X"], repeats, 0), np.repeat(1.0 * np.array(case["y"]), repeats)
+    case = finding.case
+    X, y = (np.repeat(case[name], case["repeats"] or 1, 0) for name in "Xy")
     ridge = convention.l2 * np.r_[convention.penalize_intercept, np.ones(X.shape[1] - 1)] if convention else 0
 
     def loss(w):
@@ -63,7 +57,10 @@ def confirm(parts, finding, convention):
     def grad(w):
         return X.T @ (expit(X @ w) - y) + ridge * w
 
-    if "w" in case:
+    if finding.parts == ("grad",):
+        w = np.array(case["w"])
+        return f"gradient {parts['loss_and_grad'](w, X, y)[1].numpy()}, true gradient {grad(w) / len(y)}"
+    if "loss" in finding.parts:
         w, size = np.array(case["w"]), len(y) if convention.reduction == "mean" else 1
         got = parts["loss_and_grad"](w, X, y)[0].item() if "loss_and_grad" in parts else parts["loss"](w, X, y)
         return f"loss {got:.6g}, true loss {loss(w) / size:.6g}"

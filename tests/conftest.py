@@ -1,5 +1,8 @@
 import os
 
+# The tests run in several processes, whose BLAS threads would only fight over the cores.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 from hypothesis import HealthCheck, settings
 
 common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}

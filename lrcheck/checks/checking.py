@@ -23,7 +23,7 @@ from lrcheck.checks.snippets import snippet
 from lrcheck.checks.subject import DERIVATIVES, PARTS, SOLVERS, Layout, Misbehaviour, Subject, gather
 from lrcheck.checks.trial import Trial
 from lrcheck.problem import make_problem, require_choice, require_count, require_number
-from lrcheck.results import InputError, listing, printable
+from lrcheck.results import InputError, listing, plain, printable
 from lrcheck.solvers.run import progress
 
 Function = Callable[..., Any]
@@ -184,9 +184,9 @@ class Checker:
         )
         code = snippet(each.name, each.part, small, printable(str(evidence)), self.given, self.options)
         sentence, allowed = f"{each.part} {why.says}.", bool(self.allow & {why.code, each.severity})
-        return Finding(
-            why.code, each.severity, (each.part,), each.name, sentence, why.fix, str(evidence), code, allowed
-        )
+        case = {"X": small.rows, "y": small.labels, "w": small.w, "repeats": small.repeats, "step": small.step}
+        texts = sentence, why.fix, str(evidence), code
+        return Finding(why.code, each.severity, (each.part,), each.name, *texts, plain(case), allowed)
 
     def _why(self, each: Property, failures: list[Case]) -> Cause:
         with suppress(Misbehaviour, Unjudged, np.linalg.LinAlgError):
@@ -214,10 +214,8 @@ class Checker:
         for change in OTHER_LAYOUTS if part in DERIVATIVES else ():
             with suppress(Misbehaviour, InputError):
                 if infer(Subject({part: subject.functions[part]}, replace(subject.layout, **change)), part).lawful:
-                    return (
-                        " It is right with "
-                        f"{', '.join(f'{name}={value!r}' for name, value in change.items())}; pass that if it is meant."
-                    )
+                    options = ", ".join(f"{name}={value!r}" for name, value in change.items())
+                    return f" It is right with {options}; pass that if it is meant."
         return ""
 
 

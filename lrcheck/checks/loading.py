@@ -26,7 +26,10 @@ _PATTERNS = {
     "update": "(gd|gradient|gradientdescent|descent)?(update|step)(weights|w|theta)?",
     "fit": "fit|train|solve|optimi[sz]e|(batch)?gradientdescent|gd|newtons?(method|raphson)?|irls|logisticregression",
 }
-_FILLER = "(compute|calculate|calc|get|eval|my|reg|regularized|logistic|logreg|lr|regression|function|func|fun|fn|matrix|model)*"
+_FILLER = (
+    "(compute|calculate|calc|get|eval|my|reg|regularized|logistic|logreg|lr|regression|"
+    "function|func|fun|fn|matrix|model|of|vectorized)*"
+)
 
 
 def load(

@@ -14,8 +14,6 @@ import numpy as np
 from lrcheck.objective import Array, Objective
 from lrcheck.solvers.descent import Descent
 
-ACCURACY = 0.02  # the correction that a jump may need, relative to its length
-
 
 class Linearisation:
     def __init__(self, objective: Objective, descent: Descent, state: Array, period: int) -> None:
@@ -57,13 +55,13 @@ class Linearisation:
         behind = descent.momentum * descent.nesterov * velocity - shift[:size] / 2
         return float((downhill + self.hessian @ behind) @ shift[:size])
 
-    def land(self, rung: int, length: Callable[[Array], float]) -> Array | None:
-        """The state after 2**rung periods, or None if the linearisation does not reach so far."""
+    def land(self, rung: int, length: Callable[[Array], float], accuracy: float) -> Array | None:
+        """The state after 2**rung periods, or None if it needs a correction above `accuracy` times its length."""
         move = self.move(rung)
         defect = self._shift(self.state + move)[0] - (self.shift + self.change @ move)
         # The defect grows as the square of time: slow directions feel a third of it, fast ones all.
         correction = (2 * self.move(rung - 2, defect) + self.move(rung - 1, defect)) / 3
-        return self.state + move + correction if length(correction) <= ACCURACY * length(move) + 1e-13 else None
+        return self.state + move + correction if length(correction) <= accuracy * length(move) + 1e-13 else None
 
     def _shift(self, state: Array) -> tuple[Array, list[Array]]:
         """The change of state over one period, and the points at which it takes gradients."""

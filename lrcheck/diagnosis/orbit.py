@@ -167,9 +167,9 @@ class Orbit:
         return period > 1
 
     def _jump(self, model: Linearisation) -> bool:
-        """Take the longest jump that is accurate and passes no event. It at most doubles the updates so far."""
+        """Take the longest accurate jump that passes no event. Before the stop, it at most doubles the count."""
         size, limit = len(self.w), self.descent.tol * self.land.objective.total_weight
-        rung, crossing = int(math.log2(max(self.now // model.period, 1))), None
+        rung, crossing = int(math.log2(max(self.now // model.period, 1))) + 4 * (self.fired is not None), None
         while rung >= 2:
             count, state = model.period << rung, None
             if model.period == 1 and self.fired is None and (reading := model.progress(rung)) <= limit:
@@ -180,7 +180,7 @@ class Orbit:
                 self.fired = self.now + 3 * crossing // 4
                 return True
             elif self._length(model.move(rung)) < 0.5:
-                state = model.land(rung, self._length)
+                state = model.land(rung, self._length, 0.02 if self.fired is None else 0.1)
             if state is not None and (model.period == 1 or self._same_rhythm(model.state, state, model.period)):
                 w, self.jumps = state[:size], self.jumps + 1
                 self._record.append(

@@ -1,6 +1,8 @@
 """SciPy's optimisers, scikit-learn and statsmodels, each set up to solve our objective."""
 
 import warnings
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,7 +33,7 @@ def minimize(objective: Objective, w: Array, method: str, tol: float, max_iter: 
         options = {"xtol": tol, "ftol": tol**2}
     elif method == "lbfgs":
         options |= {"ftol": 0.0, "maxfun": 20 * max_iter}
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), _scipy_threads().limit(limits=1):
         found = optimize.minimize(
             loss,
             w,
@@ -42,6 +44,16 @@ def minimize(objective: Objective, w: Array, method: str, tol: float, max_iter: 
         )
     claim = Status.MAX_ITER if found.nit >= max_iter else Status.CONVERGED
     return Run(found.x, claim, found.nit, found.nfev, found.get("njev", 0), history)
+
+
+@cache
+def _scipy_threads() -> Any:
+    """NumPy and SciPy each bring a pool of BLAS threads. If both run, they fight and lose a factor of ten."""
+    from threadpoolctl import ThreadpoolController
+
+    pools = ThreadpoolController()
+    own = [pool["filepath"] for pool in pools.info() if Path(pool["filepath"]).parent.name.startswith("scipy")]
+    return pools.select(filepath=own)
 
 
 def scikit_learn(objective: Objective, tol: float, max_iter: int) -> Run:

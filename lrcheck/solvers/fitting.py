@@ -222,5 +222,6 @@ def judge(problem: Problem, method: str, run: Run, best: Optimum) -> Fit:
     return Fit(
         method, status, message, run.w, float(history[-1]), distance, run.iterations, run.evaluations,
         run.gradient_evaluations, history, best.infinite(problem), best.dependent(problem),
-        _problem=problem, _own_errors=run.standard_errors, _separates_all=bool(best.separation and best.separation.complete),
+        _problem=problem, _own_errors=run.standard_errors,
+        _separates_all=bool(best.separation and best.separation.complete),
     )  # fmt: skip

@@ -11,11 +11,11 @@ import pandas as pd
 
 from lrcheck.objective import Array
 from lrcheck.results import InputError
-from lrcheck.tables.files import MISSING, NUMBER_LIKE, Format
+from lrcheck.tables.delimited import MISSING, NUMBER_LIKE, Format
 
 _ROW_LABEL = re.compile(
-    r"(?i:|unnamed: ?\d+|row[ ._]?(names?|labels?|number)?|index|idx|(.*[ ._-])?id|id[ "
-    r"._-].*|obs|no\.?|#)|.*[a-z](Id|ID)"
+    r"(?i:unnamed(: ?| column )\d+|row[ ._]?(names?|labels?|number)?|index|idx|(.*[ ._-])?id|id[ ._-].*|obs|no\.?|#)"
+    r"|.*[a-z](Id|ID)"
 )
 
 

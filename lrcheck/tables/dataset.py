@@ -15,7 +15,8 @@ from lrcheck.objective import Array
 from lrcheck.problem import require_size
 from lrcheck.results import InputError, Result, counted, listing, paragraph
 from lrcheck.tables import columns
-from lrcheck.tables.files import Format, read_cells
+from lrcheck.tables.delimited import Format
+from lrcheck.tables.files import read_cells
 
 PRESETS = {"iris": (0, "virginica"), "iris2": (50, "versicolor")}  # the first row, and the positive class
 
@@ -123,14 +124,17 @@ def _named_columns(frame: pd.DataFrame, form: Format) -> dict[str, pd.Series]:
     """The columns by name, without blank rows and without columns that have neither a name nor a value."""
     require_size(*frame.shape)
     names = [" ".join(str(name).split()) for name in frame.columns]
-    cells = [columns.cleaned(frame.iloc[:, j], form).rename(name) for j, name in enumerate(names)]
+    cells = [
+        columns.cleaned(frame.iloc[:, j], form).rename(name or f"unnamed column {j + 1}")
+        for j, name in enumerate(names)
+    ]
     blank = np.ones(len(frame), bool)
     for column in cells:
         if not (blank := blank & column.isna().to_numpy()).any():
             break
     table = {
-        name or f"column {j + 1}": column[~blank] if blank.any() else column
-        for j, (name, column) in enumerate(zip(names, cells))
+        column.name: column[~blank] if blank.any() else column
+        for name, column in zip(names, cells)
         if not blank.all() and (name or column.count())
     }
     for name, count in Counter(filter(None, names)).items():
@@ -224,17 +228,16 @@ def _design(
         for name, column in table.items()
         if name in categories or not columns.is_numeric(column)
     }
-    require_size(rows, width := sum(len(coded[name][0]) - 1 if name in coded else 1 for name in table))
-    X, names = np.empty((rows, width), order="F"), list[str]()
+    require_size(rows, sum(len(coded[name][0]) - 1 if name in coded else 1 for name in table))
+    parts: list[tuple[str, Array]] = []
     for name, column in table.items():
-        levels, codes = coded.get(name, ([], None))
-        if codes is None:
-            X[:, len(names)] = column
-            names.append(name)
-        elif len(levels) == 1:
-            notes.append(f"{name} (one level only)")
-        for place, level in enumerate(levels[1:], 1):
-            X[:, len(names)] = codes == place
-            names.append(f"{name}={level}")
-    baselines = {name: levels[0] for name, (levels, _) in coded.items() if len(levels) > 1}
-    return pd.DataFrame(datasets.standardized(X) if standardize else X, columns=names, copy=False), baselines
+        if name not in coded:
+            parts.append((name, column.to_numpy(float)))
+            continue
+        levels, codes = coded[name]
+        notes += [f"{name} (one level only)"] * (len(levels) == 1)
+        parts += [(f"{name}={level}", 1.0 * (codes == place)) for place, level in enumerate(levels[1:], 1)]
+    values = {j: datasets.standardized(part) if standardize else part for j, (_, part) in enumerate(parts)}
+    X = pd.DataFrame(values, pd.RangeIndex(rows), copy=False)
+    X.columns = [name for name, _ in parts]
+    return X, {name: levels[0] for name, (levels, _) in coded.items() if len(levels) > 1}
