@@ -20,7 +20,7 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 EPS = float(np.finfo(float).eps)
 BLOCK_CELLS = 2**20  # a block stays in cache between the two products of a pass
-SMALL_CELLS = 2**15  # below this, the number of NumPy calls matters more than a copy
+SMALL_CELLS = 2**17  # below this, the number of NumPy calls matters more than a copy
 
 
 def row_loss(margins: Array) -> Array:
@@ -188,7 +188,7 @@ class Objective:
 
     @cached_property
     def _cuts(self) -> list[slice]:
-        cells = BLOCK_CELLS if self.basis is None else 2 * SMALL_CELLS
+        cells = BLOCK_CELLS if self.basis is None else BLOCK_CELLS // 16
         count = -(-self.rows // max(cells // max(self.X.shape[1], 32), 256))
         length = -(-self.rows // count)
         return [slice(start, start + length) for start in range(0, self.rows, length)]

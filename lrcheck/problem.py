@@ -137,7 +137,7 @@ def _numbers(values: Any, name: str) -> Array:
         array = np.asarray(values)
         if array.dtype.kind in "cmM":
             raise TypeError(f"it holds {array.dtype} values")
-        if np.ma.is_masked(values):
+        if isinstance(values, np.ndarray) and np.any(getattr(values, "mask", False)):
             raise TypeError("it has masked cells")
         return array.astype(float, copy=False)
     except (TypeError, ValueError) as error:

@@ -1,5 +1,6 @@
 """The package's own properties on its own code, and the proof that each property can fail."""
 
+import secrets
 from types import SimpleNamespace
 
 import implementations as code
@@ -13,10 +14,7 @@ from lrcheck.checks.cases import generate
 from lrcheck.checks.checking import Checker, _isolated
 from lrcheck.testing import parametrize_with_checks
 
-RUN = {
-    "examples": settings().max_examples,
-    "seed": 0 if settings().derandomize else np.random.default_rng().integers(2**32),
-}
+RUN = {} if settings().derandomize else {"examples": settings().max_examples, "seed": secrets.randbits(32)}
 RIDGES = [{}, {"l2": 0.7}, {"l2": 3.0, "penalize_intercept": True}]
 
 
@@ -115,7 +113,7 @@ def test_each_property_catches_its_seeded_fault(name):
     runner = checker(**SEEDED_FAULTS[name])
     (each,) = (each for each in runner.properties if each.name == name)
     with _isolated():
-        verdict, finding = runner.examine(each, generate(each.family, 30, 0))
+        verdict, finding = runner.examine(each, generate(each.family, None, 0))
     assert verdict.status == "failed"
     assert finding.code != "exception"
 

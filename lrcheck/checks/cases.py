@@ -61,17 +61,17 @@ class Case:
 class Family(NamedTuple):
     strategy: st.SearchStrategy[Case] | None
     fixed: Callable[[], list[Case]] = list  # tried first, so that no seed can miss them
-    share: float = 1.0  # of the number of examples asked for
+    examples: int = 30  # by default; a fit is costly, so its families have few
 
 
-def generate(family: Family, examples: int, seed: int) -> list[Case]:
+def generate(family: Family, examples: int | None, seed: int) -> list[Case]:
     cases = family.fixed()
     if family.strategy is None:
         return cases
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
-        max_examples=max(2, round(examples * family.share)),
+        max_examples=examples or family.examples,
         phases=[hypothesis.Phase.generate],
         suppress_health_check=list(hypothesis.HealthCheck),
         verbosity=hypothesis.Verbosity.quiet,
@@ -273,17 +273,17 @@ def _with_step(cases: st.SearchStrategy[Case], steps: list[float]) -> st.SearchS
 _gentle = st.builds(gentle, strategies.generators(), st.integers(12, 60), st.integers(1, 3))
 
 ORDINARY = Family(_ordinary(), lambda: probes(7, 3, 2))
-SHAPES = Family(st.builds(point, strategies.generators(), st.integers(1, 6), st.integers(2, 7)), _shapes, 0.3)
-VALUES = Family(_in_other_units(), _special_values, 0.5)
-LARGE_LOGITS = Family(st.builds(with_logits, _ordinary(), st.sampled_from([12, 25, 40, 120, 800, 1e5])), extremes, 0.5)
+SHAPES = Family(st.builds(point, strategies.generators(), st.integers(1, 6), st.integers(2, 7)), _shapes, 9)
+VALUES = Family(_in_other_units(), _special_values, 15)
+LARGE_LOGITS = Family(st.builds(with_logits, _ordinary(), st.sampled_from([12, 25, 40, 120, 800, 1e5])), extremes, 15)
 STEPS = Family(
-    _with_step(_ordinary(), [0.01, 1.0, 8.0]), lambda: [replace(probes(7, 3, 1)[0], step=s) for s in (1, 0.01, 64)], 0.3
+    _with_step(_ordinary(), [0.01, 1.0, 8.0]), lambda: [replace(probes(7, 3, 1)[0], step=s) for s in (1, 0.01, 64)], 9
 )
 # Here `step` is a multiple of the threshold that the property is about.
-BELOW_THRESHOLD = Family(_with_step(strategies.well_posed().map(from_data), [0.95, 0.7, 0.3, 0.05]), share=0.4)
-ABOVE_THRESHOLD = Family(_with_step(strategies.well_posed().map(from_data), [1.05, 1.5, 3, 10]), share=0.4)
-GENTLE = Family(_gentle, fit_probes, 0.25)
-FEW_GENTLE = Family(_gentle, lambda: fit_probes()[:1], 0.1)
+BELOW_THRESHOLD = Family(_with_step(strategies.well_posed().map(from_data), [0.95, 0.7, 0.3, 0.05]), examples=12)
+ABOVE_THRESHOLD = Family(_with_step(strategies.well_posed().map(from_data), [1.05, 1.5, 3, 10]), examples=12)
+GENTLE = Family(_gentle, fit_probes, 8)
+FEW_GENTLE = Family(_gentle, lambda: fit_probes()[:1], 3)
 MANY_ROWS = Family(None, lambda: [spread_over(_rescaled([1, 1], [0, 0]), rows) for rows in (700, 12_001)])
 UNSCALED = Family(None, lambda: [_rescaled([6, 0.6], [0, 0]), _rescaled([1, 1], [3, -2])])
 WILD_SCALES = Family(

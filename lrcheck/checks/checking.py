@@ -84,7 +84,7 @@ class Checker:
         data: tuple[Any, Any] | None = None,
         harsh: bool = False,
         fit_tol: float = FIT_TOL,
-        examples: int = 30,
+        examples: int | None = None,
         seed: int = 0,
         **rest: Any,
     ) -> None:
@@ -101,7 +101,8 @@ class Checker:
             rest["intercept"] = "separate"
         subject = Subject(functions, Layout(**rest))
         self.trial = Trial(subject, pinned(expect), require_number("fit_tol", fit_tol))
-        self.examples, self.seed = require_count("examples", examples), require_count("seed", seed, least=0)
+        self.examples = None if examples is None else require_count("examples", examples)
+        self.seed = require_count("seed", seed, least=0)
         self.properties = catalogue(subject, harsh, None if data is None else _own_data(data))
         self.given = {name: f for name, f in {**given, "loss_and_grad": loss_and_grad}.items() if f is not None}
         self.options = (

@@ -103,7 +103,7 @@ def _head_start(objective: Objective) -> tuple[Array | None, list[Steer]]:
     """A rough optimum from a sample of the rows, and ways to steer that cost less than an exact Hessian."""
     cheap: list[Steer] = [partial(steering.by_matrix, objective, single=True)] * 20
     count = max(objective.rows // 32, 20 * objective.size)
-    if objective.sign is None or objective.basis is not None:
+    if objective.basis is not None:
         return None, cheap
     if objective.size > WIDE:
         return None, [partial(steering.by_diagonal, objective), *cheap]
@@ -161,6 +161,11 @@ def _reach(objective: Objective, w: Array, step: Array) -> float:
 def _line_search(
     objective: Objective, point: Point, step: Array, slope: float, stretch: bool
 ) -> tuple[Point | None, int]:
+    if stretch and not point.w.any():
+        # From zero, a Newton step is least squares. Dividing by 1 - R^2 makes it linear discriminant
+        # analysis, which is much nearer.
+        factor = 1 / max(1 + slope / objective.total_weight, 0.5)
+        step, slope = factor * step, factor * slope
     length = 1.0
     for calls in range(1, 60):
         trial = objective.evaluate(point.w + length * step)

@@ -92,8 +92,7 @@ def spread_rows(rows: int, count: int) -> Array:
 
 def sample(objective: Objective, count: int) -> Objective:
     """A small objective that estimates the whole. A rare class gets up to half of its rows."""
-    assert objective.sign is not None
-    positive = objective.sign > 0
+    positive = (objective.X[:, 0] if objective.sign is None else objective.sign) > 0  # folded, the ones are the signs
     if 0.2 < np.count_nonzero(positive) / objective.rows < 0.8:
         rows = spread_rows(objective.rows, count)
         shares = np.full(len(rows), objective.rows / len(rows))
