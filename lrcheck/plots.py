@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from io import BytesIO
 from itertools import cycle
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from lrcheck.objective import Array
+from lrcheck.results import InputError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,9 +34,24 @@ class Scan(NamedTuple):
 
     steps: Array
     counts: Array  # NaN where it does not converge
-    late_losses: Sequence[Array]
+    swings: Sequence[Array]  # the last moves of each run, along the steepest direction
     thresholds: Mapping[str, float]
     reduction: str
+
+
+def require_writable(path: Any) -> None:
+    """Call before the work, so that a long run does not end in a bad path."""
+    if not isinstance(path, str | Path):
+        return
+    if (path := Path(path)).suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
+        raise InputError(f"Cannot write the plot to {path}: its name must end in .png, .svg, .pdf or .jpg.")
+    try:
+        existed = path.exists()
+        path.open("ab").close()
+        if not existed:
+            path.unlink()
+    except OSError as error:
+        raise InputError(f"Cannot write the plot to {path}: {error.strerror}.") from None
 
 
 def convergence(curves: Sequence[Curve], best: float, path: Any = None) -> Figure:
@@ -44,21 +61,31 @@ def convergence(curves: Sequence[Curve], best: float, path: Any = None) -> Figur
 
 
 def descent(curves: Sequence[Curve], best: float, scan: Scan, path: Any = None) -> Figure:
-    figure = _figure(12 if curves else 7, 5.5)
+    from matplotlib.ticker import LogLocator
+
+    figure = _figure(12 if curves else 7, 6)
     axes = figure.subplot_mosaic([["runs", "counts"], ["runs", "late"]] if curves else [["counts"], ["late"]])
     if curves:
         _draw_curves(axes["runs"], curves, best, f"Each run ({scan.reduction} reduction)", "update")
     counts, late = axes["counts"], axes["late"]
-    counts.sharex(late)
-    counts.loglog(scan.steps, np.maximum(scan.counts, 1), "o-", color=COLOURS[0], markersize=3)
-    counts.set(title="Over a range of steps", ylabel="updates to converge")
-    counts.tick_params(labelbottom=False, which="both")
+    step_label = f"step ({scan.reduction} reduction)"
+    counts.loglog(scan.steps, np.maximum(scan.counts, 1), ".-", color=COLOURS[0], markersize=4)
+    counts.set(title="Over a range of steps", xlabel=step_label, ylabel="updates to converge", xlim=scan.steps[[0, -1]])
+    counts.tick_params(axis="x", which="minor", labelbottom=False)
+    if scan.steps[-1] < 1e3 * scan.steps[0]:
+        counts.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        counts.xaxis.set_major_formatter("{x:g}")
     if np.isnan(scan.counts).all():
         counts.set_ylim(1, 10)
         counts.text(0.5, 0.5, "no step converges", ha="center", transform=counts.transAxes)
-    sizes = [len(losses) for losses in scan.late_losses]
-    late.loglog(np.repeat(scan.steps, sizes), np.concatenate(scan.late_losses), ".", color="black", markersize=1.5)
-    late.set(xlabel=f"step ({scan.reduction} reduction)", ylabel="losses visited in the long run")
+    visited = np.repeat(scan.steps, [len(moves) for moves in scan.swings])
+    late.plot(visited, np.concatenate(scan.swings), ".", color="black", markersize=1.5)
+    late.set(
+        title="In the long run (0: settled; two values: period 2)",
+        xlabel=step_label,
+        ylabel="moves in the steepest direction",
+    )
+    late.set_xlim(0, scan.steps[-1])
     for (name, step), colour, dashes in zip(scan.thresholds.items(), COLOURS[2:0:-1], DASHES[1:]):
         counts.axvline(step, color=colour, linestyle=dashes, label=f"{name} {step:.4g}")
         late.axvline(step, color=colour, linestyle=dashes)

@@ -71,6 +71,8 @@ def make_problem(
     matrix, features = as_matrix(X)
     if not features and not intercept:
         raise InputError("X has no columns and there is no intercept, so there is nothing to fit.")
+    if hasattr(X, "iloc") and hasattr(y, "iloc") and not X.index.equals(y.index) and set(X.index) == set(y.index):
+        raise InputError("X and y have the same index in different orders. Pass y.loc[X.index], or y.to_numpy().")
     sign, classes = _signs(y, len(matrix))
     ridge = None
     if l2:

@@ -165,6 +165,8 @@ CORRECT = {
     "intercept last": {"grad": lambda w, X, y: grad(w, X, y) + np.r_[w[:-1], 0], "intercept": "last"},
     "separate intercept": {"loss_and_grad": separate_pair},
     "arguments by name": {"loss": lambda X, y, theta: loss(theta, X, y), "grad": lambda y, tx, w: grad(w, tx, y)},
+    "helper of probabilities": {"grad": lambda X, h, y: X.T @ (h - y)},
+    "update with its loss": {"update": lambda y, tx, w, gamma: (loss(w, tx, y), update(w, tx, y, gamma))},
     "safe descent": {"fit": descent},
     "BFGS": {"fit": lambda X, y: minimize(loss, np.zeros(X.shape[1]), (X, y), jac=grad)},
     "fit that adds its ones": {"fit": lambda X, y: newton(np.c_[np.ones(len(y)), X], y)},

@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from lrcheck.checks import binding, cases
+from lrcheck.checks import cases, layouts
 from lrcheck.checks.cases import Case, Family
 from lrcheck.checks.catalogue import Property, catalogue
 from lrcheck.checks.causes import CODES, UNEXPLAINED, Cause, cause
-from lrcheck.checks.conventions import infer, pinned
+from lrcheck.checks.conventions import pinned
 from lrcheck.checks.fits import Unjudged
 from lrcheck.checks.report import Finding, Report, Verdict
 from lrcheck.checks.snippets import snippet
-from lrcheck.checks.subject import DERIVATIVES, PARTS, SOLVERS, Layout, Misbehaviour, Subject, gather
+from lrcheck.checks.subject import PARTS, SOLVERS, Layout, Misbehaviour, Subject, gather
 from lrcheck.checks.trial import Trial
 from lrcheck.problem import make_problem, require_choice, require_count, require_number
 from lrcheck.results import InputError, listing, plain, printable
@@ -28,11 +28,6 @@ from lrcheck.solvers.run import progress
 
 Function = Callable[..., Any]
 FIT_TOL = 1e-5  # loss above the optimum, per row; scikit-learn's defaults meet it on easy problems
-OTHER_LAYOUTS: list[dict[str, Any]] = [
-    {"labels": "pm1"}, {"transposed": True}, {"column_vectors": True}, {"ones_column": False},
-    {"ones_column": False, "intercept": "last"}, {"transposed": True, "column_vectors": True},
-    {"ones_column": False, "column_vectors": True}, {"args": "X,y,w,step"},
-]  # fmt: skip
 
 
 def check(
@@ -95,11 +90,7 @@ class Checker:
         self.allow = {allow} if isinstance(allow, str) else set(allow)
         for code in self.allow:
             require_choice("code in allow", code, [*CODES, "fragile"])
-        if "intercept" not in rest and any(
-            callable(f) and binding.has_separate_intercept(f) for f in functions.values()
-        ):
-            rest["intercept"] = "separate"
-        subject = Subject(functions, Layout(**rest))
+        subject = Subject(functions, Layout.suggested_by(functions.values(), **rest))
         self.trial = Trial(subject, pinned(expect), require_number("fit_tol", fit_tol))
         self.examples = None if examples is None else require_count("examples", examples)
         self.seed = require_count("seed", seed, least=0)
@@ -134,6 +125,12 @@ class Checker:
             verdicts,
             tuple(self.trial.notes.values()),
         )
+
+    def other_layout(self) -> dict[str, Any]:
+        """The options that code needs if, as called, it cannot even run."""
+        with _isolated():
+            subject = self.trial.subject
+            return layouts.working_layout(subject, layouts.SHAPES) if layouts.raises_throughout(subject) else {}
 
     def attempt(self, each: Property, case: Case) -> str | Misbehaviour | None:
         """The evidence against the property, if any. Raises Unjudged."""
@@ -208,16 +205,11 @@ class Checker:
         if rows in shape and each.part != "hess":
             key = "broadcasting.shape" if len(shape) == 2 and 1 not in shape else "wrong-shape.per_row"
         why = cause(key, problem=f"{problem.says}, on X of shape ({rows}, {columns})")
-        return why._replace(fix=why.fix + self._layout_hint(each.part))
+        return why._replace(fix=why.fix + self._layout_hint())
 
-    def _layout_hint(self, part: str) -> str:
-        subject = self.trial.subject
-        for change in OTHER_LAYOUTS if part in DERIVATIVES else ():
-            with suppress(Misbehaviour, InputError):
-                if infer(Subject({part: subject.functions[part]}, replace(subject.layout, **change)), part).lawful:
-                    options = ", ".join(f"{name}={value!r}" for name, value in change.items())
-                    return f" It is right with {options}; pass that if it is meant."
-        return ""
+    def _layout_hint(self) -> str:
+        change = layouts.working_layout(self.trial.subject, [*layouts.SHAPES, {"args": "X,y,w,step"}])
+        return f" It runs with {layouts.as_keywords(change)}; pass that if it is meant." * bool(change)
 
 
 def _answers(trial: Trial, part: str, case: Case) -> None:

@@ -169,7 +169,8 @@ def infer(subject: Subject, part: str) -> Model:
         if better[0].misfit < found[0].misfit / 30:
             epsilon, found = guess, better
     convention = _convention(found, 10 * tolerance)
-    fallback = Convention("sum" if 1 / abs(found[0].shares[0] or 1.0) < math.sqrt(7) else "mean")
+    sizes = np.abs(np.array(results[2]) / [truth(part, case.likelihood, case.w) for case in groups[2]])
+    fallback = Convention("mean" if np.median(sizes) < 0.3 else "sum")
     return Model(part, convention or fallback, convention is not None, tolerance, found, epsilon)
 
 

@@ -38,7 +38,11 @@ def explain(subject: Subject, part: str, case: Case, goal: Target, tol: float, s
         return cause("stops-early.noisy", setting=setting, excess=excess)
     if goal.objective.downhill(w) @ goal.w > 0 or excess < goal.gain / 10:
         return cause(
-            "stops-early.short", setting=setting, excess=excess, error=np.linalg.norm(gap) / np.linalg.norm(goal.w)
+            "stops-early.short",
+            rows=case.n,
+            setting=setting,
+            excess=excess,
+            error=np.linalg.norm(gap) / np.linalg.norm(goal.w),
         )
     return UNEXPLAINED
 

@@ -96,7 +96,8 @@ def is_logistic(trial: Trial, part: str, case: Case) -> str | None:
     model = trial.model(part)
     if np.abs(case.rows @ case.w).max() > 8:
         raise Unjudged("its logits are large")
-    return trial.mismatch(part, case, model.expected(case), model.allowance(case))
+    convention = model.convention if model.lawful or not trial.anchor else trial.anchor.convention
+    return trial.mismatch(part, case, model.expected(case, convention), model.allowance(case))
 
 
 def why_not_logistic(trial: Trial, part: str, failures: list[Case]) -> Cause:

@@ -7,7 +7,7 @@ import inspect
 import math
 import sysconfig
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ import numpy as np
 
 from lrcheck.checks import binding
 from lrcheck.checks.cases import Case, fit_probes
-from lrcheck.objective import Array
+from lrcheck.objective import Array, residual
 from lrcheck.problem import require_choice
 from lrcheck.results import InputError
 
@@ -41,6 +41,12 @@ class Layout:
         for role in self.order or ():
             require_choice("name in args", role, ("w", "b", "X", "y", "step"))
 
+    @classmethod
+    def suggested_by(cls, functions: Iterable[Any], **options: Any) -> Layout:
+        """Parameters named like w and b show that the intercept is separate."""
+        separate = any(callable(f) and {"w", "b", "X", "y"} <= binding.roles_named(f) for f in functions)
+        return cls(**{"intercept": "separate" if separate else "first", **options})
+
     @property
     def order(self) -> list[str] | None:
         return self.args.replace(",", " ").split() if self.args else None
@@ -56,10 +62,11 @@ class Layout:
         X = case.X[:, 1:] if not ones else np.roll(case.X, -1, 1) if last else case.X
         w = case.w[1:] if self.intercept == "separate" else np.roll(case.w, -1) if last else case.w
         y = 2 * case.y - 1 if self.labels == "pm1" else case.y
+        p = residual(-case.X @ case.w)
         if self.column_vectors:
-            w, y = w[:, None], y[None] if self.transposed else y[:, None]
+            w, (y, p) = w[:, None], (row[None] if self.transposed else row[:, None] for row in (y, p))
         X = X.T if self.transposed else X
-        return {"w": w.copy(), "b": float(case.w[0]), "X": X.copy(), "y": y.copy(), "step": case.step}
+        return {"w": w.copy(), "b": float(case.w[0]), "X": X.copy(), "y": y.copy(), "p": p, "step": case.step}
 
 
 class Misbehaviour(Exception):
@@ -104,15 +111,13 @@ class Subject:
 
     def read(self, part: str, result: Any, size: int) -> Array:
         layout = self.layout
-        if isinstance(result, dict) and {"dw", "db"} <= result.keys():
-            result = result["dw"], result["db"]
-        if part not in ("loss", "hess") and isinstance(result, tuple | list) and len(result) == 2:
-            first, second = (_array(part, item).ravel() for item in result)
-            if (
-                layout.intercept == "separate" or np.ndim(result[0]) + np.ndim(result[1])
-            ) and first.size + second.size == size:
-                intercept_first = second.size > 1 or (first.size == 1 and np.ndim(result[0]) < np.ndim(result[1]))
-                return np.concatenate([first, second] if intercept_first else [second, first])
+        if isinstance(result, tuple) and result and isinstance(result[0], dict):
+            result = result[0]
+        for keys in (("dw", "db"), ("w", "b")):
+            if isinstance(result, dict) and set(keys) <= result.keys():
+                result = tuple(result[key] for key in keys)
+        if part not in ("loss", "hess") and isinstance(result, tuple | list) and len(result) > 1:
+            result = self._weights_among(part, result, size)
         values = _array(part, result)
         wanted = {"loss": (), "hess": (size, size)}.get(part, (size,))
         if values.squeeze().shape != wanted:
@@ -122,6 +127,17 @@ class Subject:
             )
         values = values.squeeze()
         return values if layout.intercept == "first" or not wanted else np.roll(values, 1, tuple(range(values.ndim)))
+
+    def _weights_among(self, part: str, items: Any, size: int) -> Any:
+        """Reads (w, b) and (b, w), and drops extras such as a loss or a history."""
+        arrays = [item for item in items if hasattr(item, "shape") and np.shape(item)]
+        if arrays and count(arrays[0]) == size:
+            return arrays[0]
+        first, second = (_array(part, item) for item in items[:2])
+        if (first.ndim or second.ndim or self.layout.intercept == "separate") and first.size + second.size == size:
+            w, b = (second, first) if (first.size, first.ndim) < (second.size, second.ndim) else (first, second)
+            return np.r_[b.ravel(), w.ravel()] if self.layout.intercept == "first" else np.r_[w.ravel(), b.ravel()]
+        return items[0] if first.size == size else items
 
     def accepts_weights(self, part: str) -> bool:
         function = self.functions[part].fit if part == "estimator" else self.functions[part]
@@ -163,12 +179,9 @@ class Subject:
         return True
 
     def _fit_weights(self, result: Any, size: int) -> Array:
-        """Accepts weights alone, with extras such as a loss history after them, or inside a result object."""
+        """The weights may be inside a result object."""
         for name in ("weights", "params", "x"):
             result = getattr(result, name, result)
-        if isinstance(result, tuple) and result and np.ndim(result[0]):
-            separate = len(result) > 1 and count(result[0]) == size - 1 and self.layout.intercept == "separate"
-            result = result[:2] if separate else result[0] if count(result[0]) == size else result
         return self.read("fit", result, size)
 
     def _estimator_weights(self, model: Any, size: int, columns: int) -> Array:

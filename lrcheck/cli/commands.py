@@ -11,19 +11,7 @@ from typer import Argument, Option
 
 import lrcheck
 from lrcheck.cli import grading
-from lrcheck.cli.options import (
-    Data,
-    Descent,
-    Json,
-    Layout,
-    Model,
-    Names,
-    Plot,
-    Source,
-    given,
-    require_writable,
-    with_groups,
-)
+from lrcheck.cli.options import Data, Descent, Json, Layout, Model, Names, Plot, Source, given, with_groups
 from lrcheck.cli.output import render, showing_progress
 from lrcheck.results import FORMAT_VERSION, InputError
 
@@ -61,7 +49,9 @@ def diagnose(
     data: Data,
 ) -> None:
     """Explain why gradient descent converges or diverges, and what to change."""
-    require_writable(plot, source)
+    from lrcheck.plots import require_writable
+
+    require_writable(plot)
     with showing_progress():
         dataset = lrcheck.read_table(source, **given(data))
         result = lrcheck.sweep(dataset.X, dataset.y, step or [], **given(model, descent))
@@ -107,7 +97,9 @@ def compare(
     data: Data,
 ) -> None:
     """Run every method on one problem: status, loss, distance, counts and time."""
-    require_writable(plot, source)
+    from lrcheck.plots import require_writable
+
+    require_writable(plot)
     with showing_progress():
         dataset = lrcheck.read_table(source, **given(data))
         result = lrcheck.compare(dataset.X, dataset.y, method or None, **given(model))
@@ -130,6 +122,7 @@ def check(
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="A value for another parameter, such as lam=0.1.")
     ] = None,
     harsh: Annotated[bool, Option("--harsh", help="Hold a fit to ill-conditioned problems too.")] = False,
+    fit_tol: Annotated[float, Option(help="How far above the optimal loss a fit may end, per row.")] = 1e-5,
     source: Annotated[str | None, Option("--data", metavar="DATA", help="Also check on this table.")] = None,
     timeout: Annotated[float, Option(min=0.1, help="Seconds allowed for each file.")] = 120,
     as_json: Json = False,
@@ -138,7 +131,7 @@ def check(
     data: Data,
 ) -> None:
     """Find and name the bugs in your own code. This runs the files: it is no sandbox."""
-    options = given(layout) | {"allow": allow or [], "harsh": harsh}
+    options = given(layout) | {"allow": allow or [], "harsh": harsh, "fit_tol": fit_tol}
     if expect:
         options["expect"] = _assignments([item if "=" in item else f"reduction={item}" for item in expect.split(",")])
     dataset = lrcheck.read_table(source, **given(data)) if source else None

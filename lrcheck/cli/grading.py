@@ -99,8 +99,7 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
 
 def describe(rows: list[Row]) -> str:
     if len(rows) == 1:
-        checked = f"Checked {rows[0]['file']}: {rows[0]['checked']}.\n" if "checked" in rows[0] else ""
-        return printable(checked + rows[0]["text"])
+        return printable(rows[0]["text"])
     tally = ", ".join(f"{count} {status}" for status, count in Counter(row["status"] for row in rows).items())
     hint = "" if all(row["ok"] for row in rows) else " Check one file alone for its fixes and counterexamples."
     return f"{table([[row['file'], row['status'], row['summary']] for row in rows], left=3)}\n\n{tally}.{hint}"

@@ -9,8 +9,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from lrcheck.results import InputError
-
 Source = Annotated[
     str,
     Argument(metavar="DATA", help="A table (CSV, TSV, Excel, Parquet, LIBSVM), - for standard input, iris or iris2."),
@@ -109,20 +107,3 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     flattened.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
     flattened.__annotations__ = {p.name: p.annotation for p in flat}
     return flattened
-
-
-def require_writable(path: Path | None, source: str) -> None:
-    """Before the work, so that a long run does not end in a bad path."""
-    if path is None:
-        return
-    if path.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
-        raise InputError(f"Cannot write the plot to {path}: its name must end in .png, .svg, .pdf or .jpg.")
-    if path.resolve() == Path(source).resolve():
-        raise InputError(f"The plot would overwrite the data, {path}.")
-    try:
-        existed = path.exists()
-        path.open("ab").close()
-        if not existed:
-            path.unlink()
-    except OSError as error:
-        raise InputError(f"Cannot write the plot to {path}: {error.strerror}.") from None

@@ -4,42 +4,60 @@ import os
 import pickle
 import sys
 from pathlib import Path
+from typing import Any
 
-import lrcheck
-from lrcheck.checks import binding, built_in
+from lrcheck.checks import binding, built_in, layouts, loading
+from lrcheck.checks.checking import Checker
 from lrcheck.checks.subject import DERIVATIVES, Layout
 from lrcheck.cli.grading import Job, Row, failed_row
-from lrcheck.results import InputError, listing
+from lrcheck.results import InputError, listing, paragraph
 
 
 def check_one(job: Job) -> Row:
     try:
-        parts = built_in.parts(job.file) if job.built_in else lrcheck.load(job.file, job.names, job.values)
-        for part in parts.keys() & {*DERIVATIVES, "loss_and_grad"} if "args" not in job.options else ():
-            binding.require_known_names(parts[part], part, Layout().roles(part))
-        report = lrcheck.check(**parts, **job.options)
+        found = (
+            loading.Found(built_in.parts(job.file), [])
+            if job.built_in
+            else loading.find(job.file, job.names, job.values)
+        )
+        if "args" not in job.options:
+            _require_clear_names(found.parts)
+        layout = Checker(**found.parts, **job.options).other_layout()
+        report = Checker(**found.parts, **layout | job.options).run()
     except InputError as error:
         return failed_row(job, "unusable", str(error))
-    checked = listing(
-        part
-        if job.built_in
-        else f"{getattr(getattr(f, 'func', f), '__name__', part)} as {part}".removeprefix(f"{part} as ")
-        for part, f in parts.items()
-    )
-    status = "ok" if report.ok else "failed" if report.findings else "inconclusive"
-    summary = (
-        f"{listing(parts)}: {report.convention}"
-        if report.ok
-        else " ".join(f"[{f.code}] {f.cause}" for f in report.findings if not f.allowed)
-    )
+    names = {part: binding.name_of(function, part) for part, function in found.parts.items()}
+    checked = listing(part if name == part else f"{name} as {part}" for part, name in names.items())
+    checked += f", with {layouts.as_keywords(layout)}" * bool(layout)
+    used = {
+        name
+        for function in found.parts.values()
+        for name in getattr(function, "keywords", getattr(function, "__dict__", ()))
+    }
+    asides = f" Not checked: {'; '.join(found.passed_over)}." * bool(found.passed_over)
+    asides += f" Not used: --set {listing(sorted(job.values.keys() - used))}." * bool(job.values.keys() - used)
+    causes = " ".join(f"[{finding.code}] {finding.cause}" for finding in report.findings if not finding.allowed)
     return {
         "file": job.file,
-        "status": status,
-        "summary": summary,
-        "checked": checked,
+        "status": "ok" if report.ok else "failed" if causes else "inconclusive",
+        "summary": (causes or f"{listing(names)}: {report.convention}.") + asides,
+        "checked": names,
+        "not_checked": found.passed_over,
         **report.to_dict(),
-        "text": str(report),
+        "text": f"{paragraph(f'Checked {job.file}: {checked}.{asides}')}\n{report}",
     }
+
+
+def _require_clear_names(parts: dict[str, Any]) -> None:
+    """The author of a file has promised no order of arguments, and a wrong guess would be a wrong verdict."""
+    for part in parts.keys() & {*DERIVATIVES, "loss_and_grad"}:
+        roles, names = Layout().roles(part), binding.required_names(parts[part])
+        if len(names) == len(roles) and "b" not in names and binding.match_names(parts[part], roles) is None:
+            name = binding.name_of(parts[part], part)
+            raise InputError(
+                f"Cannot tell which of {name}'s arguments {listing(names)} is which. Give their "
+                f"order, as in --args {','.join(roles)}."
+            )
 
 
 if __name__ == "__main__":

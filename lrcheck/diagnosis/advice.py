@@ -59,9 +59,12 @@ def best_run(land: Landscape, descent: Descent, start: Array) -> Outcome | None:
 
 def advise(land: Landscape, descent: Descent, best: Outcome | None) -> tuple[Advice, ...]:
     problem, objective, advice = land.problem, land.problem.objective, []
+    futile = bool(best and best.miss and best.stop_verdict == StopVerdict.PREMATURE and best.miss[0] > 0.2)
     if best:
         rise = " Do not stop on a rise." * (descent.stop_on_rise and best.orbit.first_rise is not None)
-        advice.append(_piece("step", "Use", best, rise))
+        advice.append(
+            _piece("step", "No step works well as the columns are. The best is" if futile else "Use", best, rise)
+        )
     slow = best is None or best.stop_verdict != StopVerdict.SOUND or (best.iterations or 0) > 100
 
     def attempt(changed: Landscape) -> Outcome | None:
@@ -95,7 +98,7 @@ def advise(land: Landscape, descent: Descent, best: Outcome | None) -> tuple[Adv
         advice.append(
             Advice("newton", f"Newton's method needs {counted(count, 'iteration')} and no step size.", None, count)
         )
-    return tuple(advice)
+    return tuple(sorted(advice, key=lambda piece: futile and piece.change == "step"))
 
 
 def _piece(change: str, opening: str, run: Outcome, closing: str) -> Advice:

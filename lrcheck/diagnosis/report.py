@@ -91,6 +91,7 @@ class _Findings(Result):
 
     def plot(self, path: Any = None) -> Figure:
         """Each run's loss, beside what happens over a range of steps; saved if `path` is given."""
+        plots.require_writable(path)
         setting, curves = self._setting, []
         divisor, best = setting.land.problem.divisor, setting.land.best_loss
         for diagnosis in self._runs():

@@ -16,12 +16,14 @@ def scan(land: Landscape, descent: Descent, start: Array, thresholds: Mapping[st
     marks, divisor = [*thresholds.values()] or [1.0], land.problem.divisor
     detail = int(np.clip(2e6 // land.objective.X.size, 6, 160))
     low, turn = min(marks) / 3, marks[-1]
-    steps = np.r_[np.geomspace(low, 0.97 * turn, max(detail // 8, 4)), np.geomspace(1.01 * turn, 6 * turn, detail)]
-    counts, late_losses = [], []
-    for step in steps:
-        with np.errstate(all="ignore"):
+    steps = np.r_[np.geomspace(low, 0.74 * turn, max(detail // 8, 4)), np.geomspace(0.8 * turn, 5 * turn, detail)]
+    counts, swings = [], []
+    with np.errstate(all="ignore"):
+        steepest = np.linalg.eigh(land.objective.hessian(start * 0 if land.optimum is None else land.optimum))[1][:, -1]
+        for step in steps:
             orbit = Orbit(land, replace(descent, step=step / divisor), start, effort=0.1)
-            tail = orbit.descent.advance(land.objective, orbit.w, orbit.velocity, min(64, orbit.budget)).losses
-        counts.append(orbit.fired if orbit.arrived and orbit.fired is not None else np.nan)
-        late_losses.append(np.array([land.best_loss] if orbit.arrived else tail[tail < 1e30]) / divisor)
-    return Scan(steps, np.array(counts, float), late_losses, thresholds, land.problem.reduction)
+            tail = orbit.descent.advance(land.objective, orbit.w, orbit.velocity, min(64, orbit.budget)).iterates
+            counts.append(orbit.fired if orbit.arrived and orbit.fired is not None else np.nan)
+            bounded = orbit.descent.step * land.problem.l2 < descent.stable_below
+            swings.append(np.diff(tail @ steepest) * (not orbit.arrived) if bounded else np.zeros(0))
+    return Scan(steps, np.array(counts, float), swings, thresholds, land.problem.reduction)

@@ -72,6 +72,7 @@ class Comparison(Result):
 
     def plot(self, path: Any = None) -> Figure:
         """Every method's convergence on one pair of axes; saved if `path` is given."""
+        plots.require_writable(path)
         fits = [row.fit for row in self.rows if row.fit is not None]
         best = min([self.reference.loss, *(fit.loss for fit in fits)])
         curves = [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,20 @@ def levels(column: pd.Series) -> tuple[list[str], Array]:
 
 def has_two_values(column: pd.Series) -> bool:
     return len(levels(column.iloc[:100])[0]) <= 2 and len(levels(column)[0]) == 2
+
+
+def mistyped_label(column: pd.Series) -> Any:
+    """The place of a third value that looks like a slip for one of two labels, as "N" for "No" does, or None."""
+    if is_numeric(column) or not 2 <= len(levels(column.iloc[:100])[0]) <= 4:
+        return None
+    labels, codes = levels(column)
+    counts = np.bincount(codes[codes >= 0])
+    order = np.argsort(-counts)
+    main, rare = [key(labels[j]) for j in order[:2]], [j for j in order[2:] if counts[j] <= max(counts.sum() / 20, 1)]
+    for j in rare if len(rare) == len(labels) - 2 else ():
+        if any(label.startswith(key(labels[j])) for label in main) or get_close_matches(key(labels[j]), main, 1, 0.66):
+            return column.index[codes == j][0]
+    return None
 
 
 def identifies_rows(column: pd.Series, first: bool) -> bool:

@@ -88,7 +88,7 @@ def read_table(
         raise InputError("The table has no rows.")
     chosen = None if features is None else [_find(table, name) for name in _names(features, table)]
     categories = {_find(table, name) for name in _names(categorical, table)}
-    target = _find(table, target) if target is not None else label_column or _only_two_valued(table, chosen or [], form)
+    target = _find(table, target) if target is not None else label_column or _only_two_valued(table, chosen or [])
     if chosen is None:
         chosen = _usable_features(table, target, categories, notes)
     elif target in chosen or len(set(chosen)) < len(chosen):
@@ -162,20 +162,14 @@ def _find(table: dict[str, pd.Series], wanted: str | int) -> str:
     return matches[0]
 
 
-def _only_two_valued(table: dict[str, pd.Series], features: list[str], form: Format) -> str:
+def _only_two_valued(table: dict[str, pd.Series], features: list[str]) -> str:
     candidates = [name for name, column in table.items() if name not in features and columns.has_two_values(column)]
-    # One mistyped label must not hand the role to another column.
     for name, column in table.items():
-        if name not in (*features, *candidates) and len(columns.levels(column.iloc[:100])[0]) <= 3:
-            labels, codes = columns.levels(column)
-            counts = np.bincount(codes[codes >= 0])
-            if len(labels) == 3 and np.count_nonzero(counts == 1) == 1 and counts.sum() >= 8:
-                columns.require_no_stray_cell(column, form, "")
-                place = column.index[codes == counts.argmin()][0]
-                raise InputError(
-                    f"Column {name!r} would have two values but for {labels[counts.argmin()]!r} at {column.index.name} "
-                    f"{place}. Correct that cell, or choose the target with --target."
-                )
+        if name not in (*features, *candidates) and (stray := columns.mistyped_label(column)) is not None:
+            raise InputError(
+                f"Column {name!r} would have two values but for {column[stray]!r} at {column.index.name} {stray}. "
+                "Correct that cell, or choose the target with --target."
+            )
     if len(candidates) == 1:
         return candidates[0]
     if candidates:
@@ -195,6 +189,8 @@ def _usable_features(table: dict[str, pd.Series], target: str, categories: set[s
             continue
         if column.first_valid_index() is None:
             notes.append(f"{name} (empty)")
+        elif not columns.is_numeric(column) and column.nunique() == 1:  # its gaps must not cost any rows
+            notes.append(f"{name} (one level only)")
         elif name not in categories and columns.identifies_rows(column, first=j == 0 and len(table) > 2):
             notes.append(f"{name} (identifies rows; --features can keep it)")
         else:
