@@ -70,6 +70,9 @@ def audit(X, y, step, most=40_000, **options):
         assert gaps.max() > 1e-6, claim
         assert found.verdict != "cycles" or gaps.max() > 1e-3, claim
         return "confirmed"
+    if "symmetry" in found.reason:  # as it warns, rounding may nudge the loop away again
+        assert np.abs((run.path - best.weights) @ design.T).max(1).min() < 1e-2, claim
+        return "confirmed"
     repeats = np.abs(run.path[-300:-1] - run.path[-1]).max(1) <= 1e-13 * np.abs(run.path[-1]).max()
     assert gaps.min() < 1e-2 or not repeats.any() or repeats[-1], claim
     return "confirmed" if gaps.min() < 1e-2 else "too long"

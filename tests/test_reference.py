@@ -82,6 +82,12 @@ def test_hard_kinds_match_80_digits(kind, data, rng):
     assert_exact(kind(data, rng))
 
 
+def test_an_outlier_whose_last_step_rounds_away():
+    x = [0, 0.5, 0.5, 1.5, 1, -1, -1, 0.5, -0.5, 0.5, -0.5, 1.5, -2, 1, 1.5, 0.5, 0, 1, -2e11, -1e11]
+    other = [0, 1.5, 0.5, 1, -2.5, 0, -1, 1.5, -1.5, 0.5, -1.5, 0.5, -0.5, 0.5, 0.5, 1.5, -1.5, -2, 2e11, -5e10]
+    assert_exact(Data(np.c_[x, other], np.isin(np.arange(20), [1, 3, 9, 13, 14, 18, 19])))
+
+
 @given(strategies.solvable())
 def test_solvable_problems_match_80_digits(data):
     assert_exact(data)

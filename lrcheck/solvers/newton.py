@@ -15,6 +15,7 @@ Steer = Callable[[Array], Inverse | None]
 
 LARGE_CELLS = 20_000  # from here on, arithmetic costs more than the calls that ask for it
 WIDE = 100  # past this many weights, one Hessian costs as much as a whole run without it
+UNKNOWN_RATE = 0.9  # at which the decrement is taken to shrink, until two have been seen
 CERTIFIABLE = 5e-5  # a Newton decrement that the certificate accepts, even from a sample of the rows
 
 
@@ -42,7 +43,7 @@ def newton(
     heft = min(objective.total_weight / objective.rows, 1.0) ** 0.5  # light weights shrink every decrement
     inverse: Inverse | None = None
     secants: list[tuple[Array, Array]] = []
-    previous, rate, creeping, claim = math.inf, 1.0, 0, Status.STALLED
+    previous, rate, creeping, claim = math.inf, UNKNOWN_RATE, 0, Status.STALLED
     while len(history) <= max_iter and point.loss >= separated_below:
         if fresh := inverse is None:
             secants, inverse = [], cheap.pop(0)(point.w) if cheap else None
@@ -53,7 +54,7 @@ def newton(
         step = -_apply(inverse, secants, point.gradient)
         slope = float(point.gradient.dot(step))
         decrement = math.sqrt(max(-slope, 0.0))
-        last_rate, rate = rate, decrement / previous if previous < math.inf else 1.0
+        last_rate, rate = rate, decrement / previous if previous < math.inf else UNKNOWN_RATE
         trial_length = 3 if objective.size > WIDE else 0  # a diagonal needs some steps to show its worth
         if (
             len(secants) > trial_length
@@ -123,7 +124,7 @@ def _head_start(objective: Objective) -> tuple[Array | None, list[Steer]]:
 
 def _at_rounding(objective: Objective, w: Array, step: Array, decrement: float, rate: float) -> bool:
     """A weight that is zero has no relative error, so it ends when the margins stop moving."""
-    stuck = 0.9 < rate != 1
+    stuck = rate > UNKNOWN_RATE
     return decrement < 3e-11 * objective.total_weight**0.5 and _reach(objective, w, step) < (1e-4 if stuck else 1e-10)
 
 
