@@ -31,6 +31,15 @@ def test_verdicts_on_every_kind_of_problem(data, share):
     audit(data.X, data.y, step, most=8000, sample_weight=data.sample_weight)
 
 
+def test_a_stop_by_chance_on_the_way_into_a_cycle():
+    X, y, step, options = random_setup(np.random.default_rng((28, 28, 93)))
+    assert audit(X, y, step, **options) == "confirmed"
+
+
+def test_data_without_any_curvature():
+    assert "converges" in str(lrcheck.diagnose(np.zeros((4, 1)), [0, 1, 0, 1], 0.1, intercept=False))
+
+
 def test_iris_thresholds():
     found = lrcheck.diagnose(X, Y)
     assert (found.safe_step, found.critical_step) == pytest.approx((0.0182742, 0.486572), rel=3e-6)

@@ -95,7 +95,7 @@ SEEDED_FAULTS = {
     "fit_is_stable_with_leverage": {"fit": lambda X, y: code.newton(X, y, damped=False)},
     "fit_on_your_data": fit_with(lambda w, X, y: w * (0.9 if len(y) == 150 else 1)),
     "fit_on_harsh_data": {"fit": lambda X, y: code.descent(X, y, iterations=3000), "loss": code.loss},
-    "fit_ignores_row_order": {"fit": lambda X, y: code.newton(X[1:], y[1:]), "loss": code.loss},
+    "fit_ignores_row_order": fit_with(lambda w, X, y: w + 0.1 * X[0]),
     "fit_mirrors_label_flips": fit_with(lambda w, X, y: w + 0.05),
     "fit_follows_units": {"fit": code.standardized_fit, "loss": code.loss},
     "fit_weights_repeat_rows": {"fit": lambda X, y, sample_weight=None: code.newton(X, y)},

@@ -157,6 +157,10 @@ def test_a_failure_has_a_status_and_a_warning(options, status):
     assert json.loads(fit.to_json())["standard_errors"] is None
 
 
+def test_powell_is_restarted_when_it_stops_short():
+    assert lrcheck.fit([[3.0], [0.7], [2.0]], [1, 1, 0], "powell").converged
+
+
 def test_a_far_start_does_no_harm():
     assert lrcheck.fit(*iris(standardize=True), start=[1e4] * 5).weights == pytest.approx(IRIS_OPTIMUM)
 

@@ -26,11 +26,16 @@ def is_optimal(trial: Trial, part: str, case: Case) -> str | None:
 
 
 def is_optimal_where_easy(trial: Trial, part: str, case: Case) -> str | None:
-    """Only where plain descent with a safe step needs no more than a few thousand updates."""
-    objective, optimum = fits.target(case, trial.standard(part))
-    if np.linalg.eigvalsh(objective.hessian(optimum))[0] * 600 < np.linalg.eigvalsh(objective.hessian(0 * optimum))[-1]:
-        raise Unjudged("it is too ill-conditioned")
+    _require_easy(trial, part, case, 600)
     return is_optimal(trial, part, case)
+
+
+def _require_easy(trial: Trial, part: str, case: Case, condition: float) -> None:
+    """Plain descent with a safe step needs a few times `condition` updates."""
+    objective, optimum = fits.target(case, trial.standard(part))
+    flattest, steepest = (np.linalg.eigvalsh(objective.hessian(w))[end] for w, end in [(optimum, 0), (0 * optimum, -1)])
+    if steepest > condition * flattest:
+        raise Unjudged("it is too ill-conditioned")
 
 
 def is_stable(trial: Trial, part: str, case: Case) -> str | None:
@@ -60,6 +65,7 @@ def why_not_optimal(trial: Trial, part: str, failures: list[Case], setting: str 
 
 
 def _same_answer(trial: Trial, part: str, case: Case, other: Array, change: str) -> str | None:
+    _require_easy(trial, part, case, 150)  # doubling a column may make it four times as hard
     goal, w = fits.target(case, trial.standard(part)), trial.subject.value(part, case)
     # Two answers that are each within the tolerance may be twice as far from each other.
     return (
@@ -70,7 +76,7 @@ def _same_answer(trial: Trial, part: str, case: Case, other: Array, change: str)
 
 
 def ignores_row_order(trial: Trial, part: str, case: Case) -> str | None:
-    order = np.argsort(-case.y, kind="stable")
+    order = np.argsort(case.y, kind="stable")[::-1]
     return _same_answer(
         trial,
         part,

@@ -63,14 +63,23 @@ class Orbit:
         return np.array([np.interp(float(update), updates, column) for column in path.T])
 
     def is_erratic(self) -> bool:
-        """Whether the update at which the rule fires depends on rounding."""
-        if self.fired is None or self.rises <= 10 or self.budget < 1000:
+        """Whether rounding decides when the rule fires, or whether it does."""
+        if (
+            self.rises <= 10
+            or self.budget < 1000
+            or (self.fired is None and (not self.period or self.descent.stop == "gradient"))
+        ):
             return False
         updates, _, losses = self.history
         real = int(np.count_nonzero(updates == np.arange(len(updates))))
-        if self.slack <= 0 and self.fired >= real:  # an instability grows out of rounding, which jumps do not have
+        if (
+            self.slack <= 0 and (self.fired or 0) >= real
+        ):  # an instability grows out of rounding, which jumps do not have
             return True
-        count, nudged = (min(self.fired, real - 1), replace(self.descent, step=self.descent.step * (1 + 16 * EPS)))
+        count, nudged = (
+            min(self.fired or 5000, real - 1),
+            replace(self.descent, step=self.descent.step * (1 + 16 * EPS)),
+        )
         twin = descend(self.land.objective, self.start, replace(nudged, tol=0.0, stop_on_rise=False), count).history
         return bool(np.abs(twin / losses[: len(twin)] - 1).max() > 1e-4)
 

@@ -178,7 +178,7 @@ def _judge(orbit: Orbit, symmetric: bool) -> tuple[Verdict, bool, str]:
         )
     below = f"The step is {'well ' * (orbit.slack > 0.5)}below {critical}"
     if orbit.guaranteed and descent.step * land.most_curvature < 2:
-        safe = 2 * divisor / land.most_curvature
+        safe = 2 * divisor / land.most_curvature if land.most_curvature else np.inf
         return (
             Verdict.CONVERGES,
             True,

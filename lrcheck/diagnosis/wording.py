@@ -32,7 +32,7 @@ def story(outcome: Outcome, step: float) -> str:
             else f"{'at least ' * (orbit.jumps > 0 and orbit.rises > 100)}{orbit.rises:,} rises"
         )
         opening += f" after {rises} in the loss"
-    erratic = " Rounding alone changes that count, so yours may differ." * outcome.erratic
+    erratic = " That depends on rounding, so your run may differ." * outcome.erratic
     return f"{opening}. {outcome.reason} {_stopping(outcome)}{erratic}"
 
 
@@ -41,7 +41,12 @@ def _stopping(outcome: Outcome) -> str:
     if outcome.miss:
         error, distance = outcome.miss
         relative = f"{100 * error:.2g}%" if error < 0.995 else f"{100 * error:,.0f}%"
-        where = f", {relative} ({distance:.2g} standard errors)" if error < 100 else f", {distance:.2g} standard errors"
+        near_zero = error > 0.01 and outcome.stop_verdict == StopVerdict.SOUND and not outcome.stopped_by_rise
+        where = (
+            f", {relative} ({distance:.2g} standard errors)"
+            if error < 100 and not near_zero
+            else f", {distance:.2g} standard errors"
+        )
         where += " from the optimum"
     if count is None and orbit.fired is not None:
         needed = counted(orbit.fired, "update")

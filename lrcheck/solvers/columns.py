@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lrcheck.objective import Array, Objective
+from lrcheck.problem import MAX_VALUE
+from lrcheck.results import InputError
 from lrcheck.solvers import steering
 
 DEPENDENT = 1e-13  # columns that agree to about 13 digits are the same column
@@ -38,6 +40,8 @@ def even_rows(objective: Objective) -> Callable[[Objective], Array]:
     """Row factors under which no outlier drowns the other rows, and rows without weight drop out."""
     centre = np.zeros(objective.X.shape[1])
     sizes = typical_sizes(objective, centre)
+    if sizes.min(initial=1.0) < 1 / MAX_VALUE:  # their squares underflow, and they would pass for zeros
+        raise InputError(f"Column {sizes.argmin() + 1} of X has values below {1 / MAX_VALUE:g} in size. Rescale it.")
 
     def factors(block: Objective) -> Array:
         counts = block.weighted(np.ones(block.rows)) > 0

@@ -33,17 +33,19 @@ def minimize(objective: Objective, w: Array, method: str, tol: float, max_iter: 
         options = {"xtol": tol, "ftol": tol**2}
     elif method == "lbfgs":
         options |= {"ftol": 0.0, "maxfun": 20 * max_iter}
-    with warnings.catch_warnings(action="ignore"), _scipy_threads().limit(limits=1):
-        found = optimize.minimize(
-            loss,
-            w,
-            method=SCIPY_NAMES[method],
-            jac=method != "powell",
-            callback=record,
-            options={**options, "maxiter": max_iter},
-        )
-    claim = Status.MAX_ITER if found.nit >= max_iter else Status.CONVERGED
-    return Run(found.x, claim, found.nit, found.nfev, found.get("njev", 0), history)
+    iterations = evaluations = gradients = 0
+    while True:
+        before, options["maxiter"] = history[-1], max_iter - iterations
+        with warnings.catch_warnings(action="ignore"), _scipy_threads().limit(limits=1):
+            found = optimize.minimize(
+                loss, w, method=SCIPY_NAMES[method], jac=method != "powell", callback=record, options=options
+            )
+        w, iterations = found.x, iterations + found.nit
+        evaluations, gradients = evaluations + found.nfev, gradients + found.get("njev", 0)
+        # Powell's directions can collapse, and it then reports success anywhere; a restart renews them.
+        if method != "powell" or iterations >= max_iter or not found.fun < before * (1 - 1e-12):
+            claim = Status.MAX_ITER if iterations >= max_iter else Status.CONVERGED
+            return Run(w, claim, iterations, evaluations, gradients, history)
 
 
 @cache

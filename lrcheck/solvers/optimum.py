@@ -131,7 +131,7 @@ def _in_the_limit(objective: Objective, run: Run, separation: Separation) -> Run
     """Give the finite weights their limits, which the overlapping rows set, and go far along the rest."""
     if separation.complete:
         return run
-    limit = find_optimum(objective.take(~separation.rows)).run.w
+    limit = find_optimum(replace(objective, weight=objective.weighted(1.0 * ~separation.rows))).run.w
     needed = (40 - objective.margins(limit)[separation.rows]) / objective.margins(separation.direction)[separation.rows]
     w = limit + max(needed.max(), 0.0) * separation.direction
     return run._replace(w=w, history=[*run.history[:-1], float(objective.loss(w))])
