@@ -34,15 +34,16 @@ def minimize(objective: Objective, w: Array, method: str, tol: float, max_iter: 
     elif method == "lbfgs":
         options |= {"ftol": 0.0, "maxfun": 20 * max_iter}
     iterations = evaluations = gradients = 0
+    round_length = 4 * objective.size if method == "powell" else max_iter
     while True:
-        before, options["maxiter"] = history[-1], max_iter - iterations
+        before, options["maxiter"] = history[-1], min(max_iter - iterations, round_length)
         with warnings.catch_warnings(action="ignore"), _scipy_threads().limit(limits=1):
             found = optimize.minimize(
                 loss, w, method=SCIPY_NAMES[method], jac=method != "powell", callback=record, options=options
             )
         w, iterations = found.x, iterations + found.nit
         evaluations, gradients = evaluations + found.nfev, gradients + found.get("njev", 0)
-        # Powell's directions can collapse, and it then reports success anywhere; a restart renews them.
+        # Powell's directions can collapse, and it then crawls or claims success; a restart renews them.
         if method != "powell" or iterations >= max_iter or not found.fun < before * (1 - 1e-12):
             claim = Status.MAX_ITER if iterations >= max_iter else Status.CONVERGED
             return Run(w, claim, iterations, evaluations, gradients, history)
