@@ -42,4 +42,4 @@ jobs:
           python-version: "3.11"
       - run: pip install asv virtualenv
       - run: git branch main origin/main
-      - run: asv machine --yes && asv continuous --factor 1.5 --interleave-rounds --bench '^solvers.(Solvers|Reference)' main HEAD
+      - run: asv machine --yes && asv continuous --factor 1.5 --interleave-rounds --bench 'Solvers.time|Reference' main HEAD

@@ -91,14 +91,14 @@ def spread_rows(rows: int, count: int) -> Array:
 
 
 def sample(objective: Objective, count: int) -> Objective:
-    """A small objective that estimates the whole. A rare class gets up to half of its rows."""
+    """A small objective that estimates the whole. Rare events need more rows, and of both classes."""
     positive = (objective.X[:, 0] if objective.sign is None else objective.sign) > 0  # folded, the ones are the signs
     if 0.2 < np.count_nonzero(positive) / objective.rows < 0.8:
         rows = spread_rows(objective.rows, count)
         shares = np.full(len(rows), objective.rows / len(rows))
     else:
         classes = [np.flatnonzero(members) for members in (positive, ~positive) if members.any()]
-        picks = [members[spread_rows(len(members), count // 2)] for members in classes]
+        picks = [members[spread_rows(len(members), max(count // 2, min(2 * count, 4000)))] for members in classes]
         rows = np.concatenate(picks)
         shares = np.concatenate([np.full(len(p), len(c) / len(p)) for p, c in zip(picks, classes)])
     part = objective.take(rows)
