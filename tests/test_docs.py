@@ -31,9 +31,9 @@ def test_python_examples(page, tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-@pytest.mark.parametrize("session", blocks(PAGES[0], "console"), ids=lambda session: session.split()[2])
-def test_the_readmes_output_is_real(session):
-    command, output = session.split("\n", 1)
+@pytest.mark.parametrize("transcript", blocks(PAGES[0], "console"), ids=lambda transcript: transcript.split()[2])
+def test_the_readmes_output_is_real(transcript):
+    command, output = transcript.split("\n", 1)
     result = subprocess.run([sys.executable, "-m", *command.split()[1:]], cwd=ROOT, capture_output=True, text=True)
     assert result.stdout == output
 

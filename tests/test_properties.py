@@ -11,7 +11,7 @@ from hypothesis import settings
 import lrcheck
 from lrcheck.checks import built_in
 from lrcheck.checks.cases import generate
-from lrcheck.checks.checking import Checker, _isolated
+from lrcheck.checks.checking import Checker, isolated
 from lrcheck.testing import parametrize_with_checks
 
 RUN = {} if settings().derandomize else {"examples": settings().max_examples, "seed": secrets.randbits(32)}
@@ -112,7 +112,7 @@ def checker(**parts):
 def test_each_property_catches_its_seeded_fault(name):
     runner = checker(**SEEDED_FAULTS[name])
     (each,) = (each for each in runner.properties if each.name == name)
-    with _isolated():
+    with isolated():
         verdict, finding = runner.examine(each, generate(each.family, None, 0))
     assert verdict.status == "failed"
     assert finding.code != "exception"

@@ -82,6 +82,11 @@ def test_hard_kinds_match_80_digits(kind, data, rng):
     assert_exact(kind(data, rng))
 
 
+def test_rows_on_which_full_newton_steps_overshoot():
+    X = np.array([[-2, 50], [0, 0], [0, 0], [50, -50], [0, -3], [-2, -100], [100, -10]])
+    assert_exact(Data(X, np.array([1, 0, 0, 0, 1, 0, 0])))
+
+
 def test_an_outlier_whose_last_step_rounds_away():
     x = [0, 0.5, 0.5, 1.5, 1, -1, -1, 0.5, -0.5, 0.5, -0.5, 1.5, -2, 1, 1.5, 0.5, 0, 1, -2e11, -1e11]
     other = [0, 1.5, 0.5, 1, -2.5, 0, -1, 1.5, -1.5, 0.5, -1.5, 0.5, -0.5, 0.5, 0.5, 1.5, -1.5, -2, 2e11, -5e10]

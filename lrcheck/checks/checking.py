@@ -63,7 +63,7 @@ def replay(
     checker = Checker(**options)
     known = {each.name: each for each in catalogue(checker.trial.subject, True, Family(None))}
     require_choice("property", name, known)
-    with _isolated():
+    with isolated():
         evidence = checker.attempt(known[name], case)
     if evidence:
         raise AssertionError(printable(f"{name}: {evidence}"))
@@ -106,7 +106,7 @@ class Checker:
         findings: list[Finding] = []
         verdicts: dict[str, Verdict] = {}
         generated: dict[int, list[Case]] = {}
-        with _isolated():
+        with isolated():
             for each in self.properties:
                 if blocker := next((finding for finding in findings if _blocks(finding, each)), None):
                     verdicts[each.name] = Verdict(
@@ -128,7 +128,7 @@ class Checker:
 
     def other_layout(self) -> dict[str, Any]:
         """The options that code needs if, as called, it cannot even run."""
-        with _isolated():
+        with isolated():
             subject = self.trial.subject
             return layouts.working_layout(subject, layouts.SHAPES) if layouts.raises_throughout(subject) else {}
 
@@ -155,9 +155,8 @@ class Checker:
 
     def _finding(self, each: Property, found: Case, evidence: str | Misbehaviour) -> Finding:
         trying = each
-        if (
-            isinstance(evidence, Misbehaviour) and evidence.case and evidence.case is not found
-        ):  # it may be a probe, and not the case at hand
+        # The code may have misbehaved on a probe, and not on the case at hand.
+        if isinstance(evidence, Misbehaviour) and evidence.case and evidence.case is not found:
             found, trying = evidence.case, each._replace(judge=_answers)
 
         def fails(case: Case) -> bool:
@@ -264,7 +263,7 @@ def _own_data(data: Any) -> Family:
 
 
 @contextmanager
-def _isolated() -> Iterator[None]:
+def isolated() -> Iterator[None]:
     """Seed the global generators and silence the user's code, then put everything back."""
     states = random.getstate(), np.random.get_state()  # noqa: NPY002
     random.seed(0)

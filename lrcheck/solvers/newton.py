@@ -33,6 +33,7 @@ def newton(
     Claims STALLED when the Hessian is too near singular and, unless `patient`, when the steps creep
     on as they do towards an optimum at infinity.
     """
+    # On large data, `inverse` is kept and corrected by `secants`. `rate` is the decrement's last ratio.
     large = objective.X.size > LARGE_CELLS and not patient and not matrix_free
     guess, cheap = _head_start(objective) if large else (None, [])
     exact = partial(steering.by_products if matrix_free else steering.by_matrix, objective)
@@ -63,6 +64,7 @@ def newton(
             inverse, rate = None, last_rate  # a new Hessian costs fewer passes than that
             continue
         if decrement < CERTIFIABLE * heft:
+            # The error that will be left after this step, in each weight.
             shrink = max(rate, last_rate, 0.02) if secants else max(2 * rate, 1e-3)
             error = shrink * (np.abs(step) + decrement * np.sqrt(inverse.variances * (4 / len(step))))
             if (error <= tol * np.abs(point.w)).all() or _at_rounding(objective, point.w, step, decrement, rate):
@@ -79,7 +81,7 @@ def newton(
         if large:
             secants.append((moved.w - point.w, moved.gradient - point.gradient))
         elif matrix_free or patient or not fresh or decrement > 0.01 * heft or rate > 0.1:
-            inverse = None
+            inverse = None  # on small data, only the last, tiny step reuses a Hessian
         point, previous = moved, decrement or math.inf
         history.append(point.loss)
         if large or matrix_free:
