@@ -100,7 +100,7 @@ def _draw_curves(axes: Axes, curves: Sequence[Curve], best: float, title: str, u
         style: dict[str, Any] = (
             {"linestyle": dashes} if len(gaps) > 1 else {"linestyle": "", "marker": "D", "markersize": 9}
         )
-        if np.count_nonzero(np.diff(gaps) > 0) > 100:  # a long oscillation would hide the other curves
+        if np.count_nonzero(np.diff(gaps) > 1e3 * floor) > 100:  # a long oscillation would hide the other curves
             style = {"alpha": 0.45, "zorder": 1}
         axes.plot(curve.updates, gaps, color=colour, label=curve.label, linewidth=1.3, **style)
         if curve.stop is not None:

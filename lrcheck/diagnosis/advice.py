@@ -41,7 +41,7 @@ def best_run(land: Landscape, descent: Descent, start: Array) -> Outcome | None:
         land.conditioning is None or land.conditioning.number > 1e4
     )  # a longer step saves little, and is slow to follow
     shares = (
-        [0.9] * (not hopeless) if large else [1, 0.95, 0.9, 0.8, 0.65, 0.5, *[0.3, 0.15, 0.07] * bool(descent.momentum)]
+        [0.9] * (not hopeless) if large else [*np.linspace(1, 0.5, 11), *[0.3, 0.15, 0.07] * bool(descent.momentum)]
     )
     fallbacks = [0.95 * descent.stable_below / land.most_curvature, 0.3 / land.most_curvature]
     divisor, runs = land.problem.divisor, list[Outcome]()
