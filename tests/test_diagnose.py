@@ -36,6 +36,12 @@ def test_a_stop_by_chance_on_the_way_into_a_cycle():
     assert audit(X, y, step, **options) == "confirmed"
 
 
+def test_an_ending_that_rounding_decides_is_undecided():
+    X, y, step, options = random_setup(np.random.default_rng(1921))
+    found = lrcheck.sweep(X, y, step * (1 + 1e-15 * np.arange(4)), **options)
+    assert [each.verdict for each in found] == ["undecided"] * 4
+
+
 def test_data_without_any_curvature():
     assert "converges" in str(lrcheck.diagnose(np.zeros((4, 1)), [0, 1, 0, 1], 0.1, intercept=False))
 

@@ -37,12 +37,9 @@ def best_run(land: Landscape, descent: Descent, start: Array) -> Outcome | None:
     critical = descent.stable_below / land.final_curvature
     balanced = critical * min(1 / (1 + 1 / land.conditioning.number) if land.conditioning else 1, 0.98)
     large = land.objective.X.size > 1e6
-    hopeless = (
-        land.conditioning is None or land.conditioning.number > 1e4
-    )  # a longer step saves little, and is slow to follow
-    shares = (
-        [0.9] * (not hopeless) if large else [*np.linspace(1, 0.5, 11), *[0.3, 0.15, 0.07] * bool(descent.momentum)]
-    )
+    shares = [*np.linspace(1, 0.5, 11), *[0.3, 0.15, 0.07] * bool(descent.momentum)]
+    if large:  # if it is ill-conditioned too, a longer step saves little and is slow to follow
+        shares = [0.9] if land.conditioning and land.conditioning.number <= 1e4 else []
     fallbacks = [0.95 * descent.stable_below / land.most_curvature, 0.3 / land.most_curvature]
     divisor, runs = land.problem.divisor, list[Outcome]()
     for step in [*(share * balanced for share in shares), *fallbacks]:

@@ -121,8 +121,11 @@ def predict(
         verdict, proved, reason = _judge(orbit, symmetric=confined is not None)
         erratic = orbit.is_erratic()
         if verdict == Verdict.CYCLES or (erratic and verdict == Verdict.CONVERGES):
-            twin = Orbit(orbit.land, replace(descent, step=descent.step * (1 + 16 * EPS)), start, effort)
-            if twin.arrived if verdict == Verdict.CYCLES else twin.period:
+            # After a chaotic spell, the ending can be a toss of a coin. One repeat would often agree by chance.
+            nudges = range(1, 1 + int(np.clip(orbit.budget // orbit.simulated, 1, 20 * effort + 1)))
+            steps = (descent.step * (1 + 16 * EPS * nudge) for nudge in nudges)
+            twins = (Orbit(orbit.land, replace(descent, step=step), start, effort) for step in steps)
+            if any(twin.arrived if verdict == Verdict.CYCLES else twin.period for twin in twins):
                 verdict, proved = Verdict.UNDECIDED, False
                 reason = "The run wanders so wildly that rounding decides whether it finds the optimum (observed)."
     return Outcome(land, descent, start, orbit, verdict, proved, reason, max_iter, erratic)
