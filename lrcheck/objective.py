@@ -136,6 +136,11 @@ class Objective:
         cuts = iter(self._cuts)
         return self.gram(lambda block: factors[next(cuts)])
 
+    def gram_times(self, factors: Array, v: Array) -> Array:
+        """(Z' diag(factors) Z + R) v, without the matrix."""
+        image: Array = self.pull(factors * self.margins(v)) + self.penalty_gradient(v)
+        return image
+
     def penalty_gradient(self, w: Array) -> Array:
         if self.ridge is None:
             return np.zeros(w.shape)
@@ -146,6 +151,10 @@ class Objective:
     def ridge_matrix(self) -> Array:
         ridge = np.zeros(self.size) if self.ridge is None else self.ridge
         return np.diag(ridge) if ridge.ndim == 1 else ridge
+
+    @property
+    def row_weights(self) -> Array:
+        return np.ones(self.rows) if self.weight is None else self.weight
 
     def weighted(self, values: Array) -> Array:
         return values if self.weight is None else values * self.weight

@@ -89,7 +89,7 @@ def ridge_term(part: str, w: Array, mask: Array) -> Array:
 
 def magnitude(part: str, case: Case, convention: Convention) -> Array:
     """A bound on the terms that the part sums, and on what a rounded logit does to them."""
-    sizes, counts = np.abs(case.rows), case.likelihood.weighted(np.ones(len(case.rows)))
+    sizes, counts = np.abs(case.rows), case.likelihood.row_weights
     reach = sizes @ np.abs(case.w)
     rows = counts * (1 + reach * (1 if part == "loss" else curvature(case.rows @ case.w)))
     terms = rows.sum() if part == "loss" else (sizes.T * rows) @ sizes / 4 if part == "hess" else rows @ sizes

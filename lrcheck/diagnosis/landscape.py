@@ -51,7 +51,7 @@ class Landscape:
     @cached_property
     def probe(self) -> Array:
         """A few rows of Z. Their margins measure a move in a way that does not depend on units."""
-        live = np.flatnonzero(self.objective.weighted(np.ones(self.objective.rows)))
+        live = np.flatnonzero(self.objective.row_weights)
         return self.objective.X[live[spread_rows(len(live), 400)]]
 
     @cached_property

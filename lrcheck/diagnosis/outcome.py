@@ -23,7 +23,6 @@ SOUND_DISTANCE = 0.01  # standard errors; this serves where the optimum is near 
 class Outcome:
     land: Landscape
     descent: Descent
-    start: Array
     orbit: Orbit
     verdict: Verdict
     proved: bool
@@ -128,7 +127,7 @@ def predict(
             if any(twin.arrived if verdict == Verdict.CYCLES else twin.period for twin in twins):
                 verdict, proved = Verdict.UNDECIDED, False
                 reason = "The run wanders so wildly that rounding decides whether it finds the optimum (observed)."
-    return Outcome(land, descent, start, orbit, verdict, proved, reason, max_iter, erratic)
+    return Outcome(land, descent, orbit, verdict, proved, reason, max_iter, erratic)
 
 
 def _judge(orbit: Orbit, symmetric: bool) -> tuple[Verdict, bool, str]:

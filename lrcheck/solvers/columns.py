@@ -44,18 +44,16 @@ def even_rows(objective: Objective) -> Callable[[Objective], Array]:
         raise InputError(f"Column {sizes.argmin() + 1} of X has values below {1 / MAX_VALUE:g} in size. Rescale it.")
 
     def factors(block: Objective) -> Array:
-        counts = block.weighted(np.ones(block.rows)) > 0
+        counts = block.row_weights > 0
         result: Array = counts / np.maximum(row_sizes(block, centre, sizes) / 100, 1.0) ** 2
         return result
 
     return factors
 
 
-def whiten(objective: Objective, factors: Callable[[Objective], Array], ridge_times: float = 1.0) -> Whitening:
+def whiten(objective: Objective, factors: Callable[[Objective], Array]) -> Whitening:
     """From a QR factorisation of diag(factors)^(1/2) Z, which keeps the digits that a Gram matrix loses."""
-    triangle: Array = (
-        np.zeros((0, objective.size)) if objective.ridge is None else np.sqrt(ridge_times * objective.ridge_matrix)
-    )
+    triangle: Array = np.zeros((0, objective.size)) if objective.ridge is None else np.sqrt(objective.ridge_matrix)
     for block in objective.blocks():
         roots, length = np.sqrt(factors(block)), max(2048, 4 * objective.size)
         for cut in (slice(first, first + length) for first in range(0, block.rows, length)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -91,10 +92,7 @@ def top_curvature(objective: Objective, factors: Array) -> float:
         return float(np.linalg.eigvalsh(objective.gram_of(factors))[-1])
     from scipy.sparse.linalg import LinearOperator, eigsh
 
-    def times(v: Array) -> Array:
-        image: Array = objective.pull(factors * objective.margins(v)) + objective.penalty_gradient(v)
-        return image
-
+    times = partial(objective.gram_times, factors)
     start = np.random.default_rng(0).normal(size=objective.size)
     return float(eigsh(LinearOperator((objective.size,) * 2, times, dtype=float), 1, v0=start, tol=1e-10)[0][0])
 

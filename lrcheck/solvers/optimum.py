@@ -77,7 +77,7 @@ def find_optimum(
     if run.iterations >= max_iter:
         return Optimum(Status.MAX_ITER, run)
     if objective.intercept and one_class(objective) and (objective.ridge is None or not objective.ridge[0]):
-        live = objective.weighted(np.ones(objective.rows)) > 0
+        live = objective.row_weights > 0
         direction = np.zeros(objective.size)
         direction[0] = np.sign(objective.pull(1.0 * live)[0])
         return Optimum(Status.SEPARATED, run, None, Separation(live, direction, True))

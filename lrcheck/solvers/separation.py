@@ -36,7 +36,7 @@ def find_separation(objective: Objective, w: Array, usable: Array) -> Separation
 class _Search:
     def __init__(self, objective: Objective, w: Array) -> None:
         self.objective, self.w, self.first = objective, w, int(objective.intercept)
-        self.live = objective.weighted(np.ones(objective.rows)) > 0
+        self.live = objective.row_weights > 0
         middle = np.median(objective.X[steering.spread_rows(objective.rows, 501)], axis=0)
         centre = middle if objective.intercept else np.zeros_like(middle)
         sizes = column_tools.typical_sizes(objective, centre)

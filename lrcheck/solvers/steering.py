@@ -72,7 +72,7 @@ def solve_by_products(
     for _ in range(2000):
         if not size > tol**2 * first_size:
             break
-        image = objective.pull(factors * objective.margins(direction)) + objective.penalty_gradient(direction)
+        image = objective.gram_times(factors, direction)
         if not (bend := direction @ image) > 0:
             break
         solution, remainder = solution + size / bend * direction, remainder - size / bend * image
