@@ -17,13 +17,11 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Save a picture (.png, .svg or .pdf).")]
 
 
-def _option(panel: str, text: str, *names: str) -> Any:
+def in_panel(panel: str, text: str, *names: str) -> Any:
     return Option(*names, help=text, rich_help_panel=panel, show_default=False)
 
 
-_data, _model, _descent, _layout = (
-    functools.partial(_option, panel) for panel in ("Data", "Model", "Descent", "Layout of your code")
-)
+_data, _model, _descent = (functools.partial(in_panel, panel) for panel in ("Data", "Model", "Descent"))
 
 
 @dataclass
@@ -59,27 +57,6 @@ class Descent:
     momentum: Annotated[float | None, _descent("Heavy-ball momentum, from 0 to below 1.")] = None
     nesterov: Annotated[bool | None, _descent("Use Nesterov's form of momentum.", "--nesterov")] = None
     start: Annotated[str | None, _descent("Starting weights, the intercept first, as 0,1.5,-2.")] = None
-
-
-@dataclass
-class Layout:
-    intercept: Annotated[str | None, _layout("first (default), last or separate.")] = None
-    ones_column: Annotated[bool | None, _layout("Whether X holds a column of ones. Default: yes.")] = None
-    labels: Annotated[str | None, _layout("01 (default) or pm1 for -1/+1.")] = None
-    transposed: Annotated[bool | None, _layout("X has one column for each example.", "--transposed")] = None
-    column_vectors: Annotated[bool | None, _layout("w and y are 2-D.", "--column-vectors")] = None
-    args: Annotated[str | None, _layout("The order of the arguments, as X,y,w.")] = None
-
-
-@dataclass
-class Names:
-    loss: Annotated[str | None, _layout("The loss function's name, if it is unusual.")] = None
-    grad: Annotated[str | None, _layout("Likewise the gradient's.")] = None
-    hess: Annotated[str | None, _layout("Likewise the Hessian's.")] = None
-    loss_and_grad: Annotated[str | None, _layout("Likewise a function that returns both.")] = None
-    update: Annotated[str | None, _layout("Likewise one step of descent.")] = None
-    fit: Annotated[str | None, _layout("Likewise the solver's.")] = None
-    estimator: Annotated[str | None, _layout("Likewise a class with a fit method.")] = None
 
 
 def given(*groups: Any) -> dict[str, Any]:
