@@ -19,7 +19,7 @@ def parametrize_with_checks(
     a test fails once the property holds. The checks run once, in the first of the tests.
     """
     checker, expected = Checker(**options), expected_failures or {}
-    names, report = [each.name for each in checker.properties], cache(checker.run)
+    names, report = [each.name for each in checker.checks], cache(checker.run)
     for name in expected:
         require_choice("property in expected_failures", name, names)
 

@@ -91,14 +91,16 @@ def test_an_exception_names_the_users_line():
     assert '`raise SystemExit("done")`' in lrcheck.check(grad=grad).findings[0].message
 
 
-def test_another_layout_is_suggested():
-    assert "transposed=True" in lrcheck.check(loss=lambda w, X, y: code.loss(w, X.T, y)).findings[0].fix
+def test_another_layout_is_found_where_the_default_cannot_run():
+    report = lrcheck.check(loss=lambda w, X, y: code.loss(w, X.T, y))
+    assert report.ok
+    assert report.notes == ("loss runs only with X transposed, so it was called that way.",)
 
 
 def test_own_data():
     X, y = load_breast_cancer(return_X_y=True)
     lrcheck.check(**code.CORRECT["sum"], data=(X[:, :8], y)).assert_ok()
-    report = lrcheck.check(fit=code.descent, data=(X[:, :8], y))
+    report = lrcheck.check(fit=lambda X, y: code.descent(X, y, tol=1e-4, iterations=10**5), data=(X[:, [0, 8]], y))
     assert [finding.found_by for finding in report.findings] == ["fit_on_your_data"]
 
 
@@ -145,7 +147,7 @@ def test_global_state_is_put_back(capsys):
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({}, "Nothing to check"), ({"loss": 3}, "must be a function"), ({"loss": lambda w, X, y, lam: 0}, "'lam'"),
+    [({}, "Nothing to check"), ({"loss": 3}, "must be a function"), ({"loss": lambda w: 0}, "too few"),
      ({"loss": code.loss, "allow": "overflw"}, "overflw"), ({"loss": code.loss, "labels": "signed"}, "signed"),
      ({"loss": code.loss, "expect": "average"}, "average"), ({"loss": code.loss, "gradient": code.grad}, "gradient")],
 )  # fmt: skip

@@ -10,12 +10,12 @@ from pathlib import Path
 import implementations as code
 import pytest
 
-from lrcheck.checks.causes import CODES
+from lrcheck.checks.causes.words import CODES
 from lrcheck.checks.checking import Checker
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-LAYERS = ["cli", "testing estimator", "checks", "diagnosis", "solvers", "tables", "strategies datasets plots",
+LAYERS = ["cli", "testing estimator", "checks", "diagnosis", "usercode", "solvers", "tables", "strategies datasets plots",
           "problem", "objective", "results"]  # fmt: skip
 
 
@@ -51,7 +51,7 @@ def test_examples(name, phrase, capsys):
 def test_every_property_and_code_is_listed():
     page = (ROOT / "docs/checking.md").read_text("utf-8")
     everything = Checker(**code.CORRECT["sum"], estimator=code.Inverted(), harsh=True, data=([[0], [2]], [0, 1]))
-    assert all(f"`{each.name.partition('_')[2]}`" in page for each in everything.properties)
+    assert all(f"`{each.name.partition('_')[2]}`" in page for each in everything.checks)
     assert set(re.findall(r"^\| `([a-z-]+)` \|", page.partition("## Finding codes")[2], re.MULTILINE)) == set(CODES)
 
 

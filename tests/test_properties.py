@@ -10,8 +10,9 @@ from hypothesis import settings
 
 import lrcheck
 from lrcheck.checks import built_in
-from lrcheck.checks.cases import generate
-from lrcheck.checks.checking import Checker, isolated
+from lrcheck.checks.checking import Checker
+from lrcheck.checks.examining import examine
+from lrcheck.checks.families import generate
 from lrcheck.testing import parametrize_with_checks
 
 RUN = {} if settings().derandomize else {"examples": settings().max_examples, "seed": secrets.randbits(32)}
@@ -111,14 +112,14 @@ def checker(**parts):
 @pytest.mark.parametrize("name", SEEDED_FAULTS)
 def test_each_property_catches_its_seeded_fault(name):
     runner = checker(**SEEDED_FAULTS[name])
-    (each,) = (each for each in runner.properties if each.name == name)
-    with isolated():
-        verdict, finding = runner.examine(each, generate(each.family, None, 0))
-    assert verdict.status == "failed"
-    assert finding.code != "exception"
+    (check,) = (check for check in runner.checks if check.name == name)
+    with runner.surroundings():
+        outcome, failure = examine(runner.trial, check, generate(check.property.family, None, 0))
+    assert outcome.status == "failed"
+    assert failure.why.code != "exception"
 
 
 def test_every_property_has_a_seeded_fault():
-    everything = checker(**code.CORRECT["sum"], estimator=code.Inverted()).properties
+    everything = checker(**code.CORRECT["sum"], estimator=code.Inverted()).checks
     names = {each.name.replace("estimator_", "fit_") for each in everything}
     assert names == {name.replace("estimator_", "fit_") for name in SEEDED_FAULTS}

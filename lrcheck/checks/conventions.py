@@ -9,17 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lrcheck.checks import formulas
-from lrcheck.checks.cases import Case, probes
-from lrcheck.checks.formulas import Formula
-from lrcheck.checks.subject import Subject
+from lrcheck.checks.cases import FEW_ROWS, MORE_ROWS, USUAL_COLUMNS, Case, probes
+from lrcheck.checks.causes import formulas
+from lrcheck.checks.causes.formulas import Formula
 from lrcheck.objective import Array, Objective, curvature
 from lrcheck.problem import require_choice, require_number
 from lrcheck.results import InputError
 
 # Tolerances multiply the sum of the absolute terms, which is what rounding errors are relative to.
 DOUBLE, SINGLE = 1e-8, 2e-6
-PROBE_SHAPES = ((7, 3), (12, 3), (12, 5))
+PROBE_SHAPES = ((FEW_ROWS, 3), (MORE_ROWS, 3), (MORE_ROWS, USUAL_COLUMNS))
+
+Value = Callable[[Case], Array]
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,22 @@ class Convention:
     l2_power: int = 0
     penalize_intercept: bool = False
     standardized: bool = False  # the ridge acts on standardised columns; only a fit can show this
+    per_weight: bool = False  # the ridge is a mean over the weights that it acts on
+
+    def strength(self, rows: int, columns: int) -> float:
+        """The ridge on the summed loss."""
+        penalised = columns if self.penalize_intercept else columns - 1
+        return self.l2 * float(rows) ** self.l2_power / (penalised if self.per_weight else 1)
+
+    def has_the_ridge_of(self, other: Convention) -> bool:
+        if not (self.l2 and other.l2):
+            return self.l2 == other.l2
+        same_form = replace(self, reduction=other.reduction, scale=other.scale, l2=other.l2) == other
+        return same_form and math.isclose(self.l2, other.l2, rel_tol=1e-3)
+
+    def is_like(self, other: Convention) -> bool:
+        same_factor = self.reduction == other.reduction and math.isclose(self.scale, other.scale, rel_tol=1e-5)
+        return same_factor and self.has_the_ridge_of(other)
 
     def factor(self, rows: int) -> float:
         return self.scale / rows if self.reduction == "mean" else self.scale
@@ -42,29 +59,26 @@ class Convention:
             return case.likelihood
         ridge = case.X.var(0) if self.standardized else np.ones(len(case.w))
         ridge[0] = self.penalize_intercept
-        return replace(case.likelihood, ridge=self.l2 * float(case.n) ** self.l2_power * ridge)
+        return replace(case.likelihood, ridge=self.strength(case.n, len(case.w)) * ridge)
 
     def ridge_text(self) -> str:
         if not self.l2:
             return "no ridge"
         strength = f"{self.l2:.6g}" + {0: "", 1: " * n", -1: " / n"}.get(self.l2_power, f" * n^{self.l2_power}")
-        columns = " on standardised columns" * self.standardized
+        strength += " / the number of weights" if self.per_weight else ""
+        columns = " on standardised columns" if self.standardized else ""
         return f"ridge l2={strength}{columns}, intercept {'' if self.penalize_intercept else 'not '}penalised"
 
     def __str__(self) -> str:
         times = "" if self.scale == 1 else f"{self.scale:.6g} times the "
-        return ", ".join([f"{times}{self.reduction} over rows"] * bool(self.reduction) + [self.ridge_text()])
+        return f"{times}{self.reduction} over rows, {self.ridge_text()}" if self.reduction else self.ridge_text()
 
 
 def pinned(expect: Any) -> dict[str, Any]:
     """The fields of a convention that `expect` fixes."""
-    fields = (
-        {"reduction": expect}
-        if isinstance(expect, str)
-        else vars(expect)
-        if isinstance(expect, Convention)
-        else expect or {}
-    )
+    fields = vars(expect) if isinstance(expect, Convention) else expect or {}
+    if isinstance(fields, str):
+        fields = {"reduction": fields}
     if not isinstance(fields, dict):
         raise InputError(
             f"expect must be 'sum', 'mean' or a dict such as {{'reduction': 'mean', 'l2': 0}}, not {expect!r}."
@@ -94,9 +108,8 @@ def magnitude(part: str, case: Case, convention: Convention) -> Array:
     rows = counts * (1 + reach * (1 if part == "loss" else curvature(case.rows @ case.w)))
     terms = rows.sum() if part == "loss" else (sizes.T * rows) @ sizes / 4 if part == "hess" else rows @ sizes
     # The ridge was measured on the probes, and is only as sharp as they are.
-    ridge = convention.l2 * float(case.n) ** convention.l2_power + 4 * max(float(case.n) / 7, 1) ** max(
-        convention.l2_power, 0
-    )
+    blur = 4 * max(case.n / FEW_ROWS, 1) ** max(convention.l2_power, 0)
+    ridge = convention.strength(case.n, len(case.w)) + blur
     total: Array = convention.factor(case.n) * (terms + ridge_term(part, np.abs(case.w), np.full(len(case.w), ridge)))
     return total + np.abs(case.w) / case.step if part == "update" else total
 
@@ -126,7 +139,7 @@ def read(part: str, cases: Sequence[Case], results: Sequence[Array], terms: Call
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Computed:
     """What one part computes. If it is no logistic regression, `convention` is only the nearest plain one."""
 
     part: str
@@ -151,10 +164,11 @@ class Model:
         return self.tolerance * growth * magnitude(self.part, case, self.convention)
 
 
-def infer(subject: Subject, part: str) -> Model:
-    groups = [probes(rows, columns, 7 if part == "loss" else 3) for rows, columns in PROBE_SHAPES]
-    results = [[subject.value(part, case) for case in cases] for cases in groups]
-    tolerance = SINGLE if _is_single_precision(subject, part, groups[0][0], results[0]) else DOUBLE
+def infer(part: str, value: Value, fixed_columns: int | None) -> Computed:
+    count = 7 if part == "loss" else 3
+    groups = [probes(rows, fixed_columns or columns, count) for rows, columns in PROBE_SHAPES]
+    results = [[value(case) for case in cases] for cases in groups]
+    tolerance = SINGLE if _is_single_precision(part, value, groups[0][0], results[0]) else DOUBLE
 
     def readings(formula: Formula | None) -> list[Reading]:
         def terms(case: Case) -> list[Any]:
@@ -171,19 +185,19 @@ def infer(subject: Subject, part: str) -> Model:
     convention = _convention(found, 10 * tolerance)
     sizes = np.abs(np.array(results[2]) / [truth(part, case.likelihood, case.w) for case in groups[2]])
     fallback = Convention("mean" if np.median(sizes) < 0.3 else "sum")
-    return Model(part, convention or fallback, convention is not None, tolerance, found, epsilon)
+    return Computed(part, convention or fallback, convention is not None, tolerance, found, epsilon)
 
 
-def _is_single_precision(subject: Subject, part: str, case: Case, results: list[Array]) -> bool:
+def _is_single_precision(part: str, value: Value, case: Case, results: list[Array]) -> bool:
     """Smooth in double precision, but rough at the level of float32, and not because decimals were cut."""
     values = np.array(results)
     if not np.isfinite(values).all() or np.array_equal(np.round(values, 9), values):
         return False
-    line = [subject.value(part, replace(case, w=case.w * (1 + 1e-5 * k))) for k in range(6)]
-    roughness = np.abs(np.diff(line, 3, axis=0)).max() / (
-        np.abs(values).max() + np.abs(case.w).max() / case.step * (part == "update")
-    )
-    return bool(1e-10 < roughness < 1e-5)
+    # Code may round only X, or only the weights, so both move along the line.
+    factors = 1 + 1e-5 * np.arange(6)
+    line = [value(replace(case.in_units(factor), w=case.w * factor)) for factor in factors]
+    size = np.abs(values).max() + (np.abs(case.w).max() / case.step if part == "update" else 0)
+    return bool(1e-10 < np.abs(np.diff(line, 3, axis=0)).max() / size < 1e-5)
 
 
 def power_law(readings: list[Reading], index: int, tolerance: float) -> tuple[float, int] | None:
@@ -215,14 +229,18 @@ def _convention(readings: list[Reading], tolerance: float) -> Convention | None:
     # A ridge is known to the noise in the likelihood, which may be far larger than it is.
     noise = 30 * max(r.misfit for r in readings) + 1e-11
     blur = noise * (1 + max(abs(r.shares[0] * r.rows / (r.shares[1] or math.inf)) for r in readings))
-    ridge, intercept = (power_law(readings, index, max(blur, tolerance)) for index in (1, 2))
-    if ridge is None or intercept is None or ridge[0] <= 0:
-        return None
-    if intercept[0] and (intercept[1] != ridge[1] or abs(intercept[0] / ridge[0] - 1) > max(blur, tolerance)):
-        return None
-    return replace(
-        plain,
-        l2=tidy(ridge[0] / scale[0], blur / 10),
-        l2_power=ridge[1] - scale[1],
-        penalize_intercept=bool(intercept[0]),
-    )
+    for per_weight in (False, True):
+        scaled = [_times_penalised_weights(each) for each in readings] if per_weight else readings
+        ridge, intercept = (power_law(scaled, index, max(blur, tolerance)) for index in (1, 2))
+        if ridge is None or intercept is None or ridge[0] <= 0:
+            continue
+        if intercept[0] and (intercept[1] != ridge[1] or abs(intercept[0] / ridge[0] - 1) > max(blur, tolerance)):
+            continue
+        l2, power = tidy(ridge[0] / scale[0], blur / 10), ridge[1] - scale[1]
+        return replace(plain, l2=l2, l2_power=power, penalize_intercept=bool(intercept[0]), per_weight=per_weight)
+    return None
+
+
+def _times_penalised_weights(reading: Reading) -> Reading:
+    count = reading.columns if reading.shares[2] else reading.columns - 1
+    return reading._replace(shares=reading.shares * [1, count, count])

@@ -4,26 +4,26 @@ import sys
 import textwrap
 from typing import Any
 
-import numpy as np
-
 from lrcheck.checks.cases import Case
-from lrcheck.checks.subject import SOLVERS
+from lrcheck.checks.parts import SOLVERS
 
 
-def snippet(name: str, part: str, case: Case, evidence: str, given: dict[str, Any], options: dict[str, Any]) -> str:
-    """`given` holds the user's functions by keyword, and `options` what else was passed to `check`."""
+def snippet(name: str, kind: str, case: Case, evidence: str, given: dict[str, Any], options: dict[str, Any]) -> str:
+    """`given` holds the user's code by keyword, and `options` what else was passed to `check`."""
     imports, arguments = ["import lrcheck"], [repr(name), "X", "y"]
     values = [f"X = {case.rows.tolist()}", f"y = {case.labels.astype(int).tolist()}"]
-    if part not in SOLVERS:
+    if kind not in SOLVERS or case.w.any():
         values.append(f"w = {case.w.tolist()}")
         arguments.append("w")
-    arguments += [f"repeats={np.asarray(case.repeats).tolist()}"] * (case.repeats is not None)
-    arguments += [f"step={case.step!r}"] * (part == "update")
-    if sources := {getattr(function, "lrcheck_source", "") for function in given.values()} - {""}:
-        loaded = f"**{sources.pop()}"
+    if case.repeats is not None:
+        arguments.append(f"repeats={case.repeats.tolist()}")
+    if kind == "update":
+        arguments.append(f"step={case.step!r}")
+    arguments += [f"{keyword}={value!r}" for keyword, value in options.items()]
+    if "file" in given:
+        arguments.append(f"**{given['file'].expression}")
     else:
-        loaded = ", ".join(f"{keyword}={_reference(keyword, function, imports)}" for keyword, function in given.items())
-    arguments += [*(f"{keyword}={value!r}" for keyword, value in options.items()), loaded]
+        arguments += [f"{keyword}={_reference(keyword, function, imports)}" for keyword, function in given.items()]
     comment = textwrap.wrap(evidence, 90, initial_indent="# ", subsequent_indent="# ", break_on_hyphens=False)
     return "\n".join([*dict.fromkeys(imports), *values, *comment, f"lrcheck.replay({', '.join(arguments)})"])
 
@@ -34,10 +34,7 @@ def _reference(keyword: str, function: Any, imports: list[str]) -> str:
     scope = getattr(function, "__globals__", getattr(sys.modules.get(home), "__dict__", {}))
     if not name.isidentifier() or scope.get(name) is not function or name in ("X", "y", "w"):
         return keyword
-    if (
-        home != "__main__"
-        and getattr(sys.modules.get(home), name, None) is function
-        and all(map(str.isidentifier, home.split(".")))
-    ):
+    is_importable = home != "__main__" and all(map(str.isidentifier, home.split(".")))
+    if is_importable and getattr(sys.modules.get(home), name, None) is function:
         imports.append(f"from {home} import {name}")
     return name

@@ -1,76 +1,79 @@
-"""One implementation on trial: its parts, what they were found to compute, and the standard they share."""
+"""One implementation on trial: the standard that each of its parts is held to, and what was noted on the way."""
 
 from __future__ import annotations
 
-import math
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from lrcheck.checks import fits
-from lrcheck.checks.cases import Case, fit_probes
-from lrcheck.checks.conventions import Convention, Model, infer
-from lrcheck.checks.subject import DERIVATIVES, Misbehaviour, Subject
+from lrcheck.checks.cases import Case, Unjudged
+from lrcheck.checks.conventions import Convention
+from lrcheck.checks.parts import Derivative, Misbehaviour, Part, Solver
 from lrcheck.objective import Array
 
 
 class Trial:
-    def __init__(self, subject: Subject, expect: dict[str, Any], fit_tol: float) -> None:
-        self.subject, self.expect, self.fit_tol = subject, expect, fit_tol
-        self.notes: dict[str, str] = {}
-        self.model = cache(self._model)
+    def __init__(self, parts: list[Part], expect: dict[str, Any], fit_tol: float, harsh: bool) -> None:
+        self.parts, self.expect, self.fit_tol, self.harsh = parts, expect, fit_tol, harsh
+        self.notes: dict[tuple[str, Part], str] = {}
+        self.unfinished: set[Solver] = set()  # their count ran out even on gentle data
         self.implied = cache(self._implied)
 
-    def _model(self, part: str) -> Model:
-        return infer(self.subject, part)
+    def _implied(self, part: Solver) -> Convention | None:
+        return part.implied(self.fit_tol)
 
-    def _implied(self, part: str) -> Convention | None:
-        return fits.implied_convention([self.subject.value(part, case) for case in fit_probes()], self.fit_tol)
+    def anchor(self, part: Part) -> Derivative | None:
+        """The one that a part must agree with: among it and its companions, the one with the most allies."""
+        group = [each for each in self.parts if each is part or each in part.companions]
+        lawful = [each for each in group if isinstance(each, Derivative) and each.is_lawful]
 
-    @cached_property
-    def anchor(self) -> Model | None:
-        """The part that the others must agree with: the one with the most allies, or else the first."""
-        models = []
-        for part in DERIVATIVES:
-            with suppress(Misbehaviour):
-                if part in self.subject.parts and self.model(part).lawful:
-                    models.append(self.model(part))
-        return max(
-            models, key=lambda model: sum(_alike(model.convention, other.convention) for other in models), default=None
-        )
+        def allies(one: Derivative) -> int:
+            return sum(one.computed.convention.is_like(other.computed.convention) for other in lawful)
+
+        return max(lawful, key=allies, default=None)
+
+    def standard(self, part: Part) -> Convention:
+        """The convention that `part` is held to."""
+        own = None
+        # A run whose updates were read is held to its own penalty, which another property compares with the loss.
+        if isinstance(part, Solver) and (part.rule or not self.anchor(part)):
+            own = self.implied(part)
+        if own is None and (anchor := self.anchor(part)):
+            own = anchor.computed.convention
+        return replace(own or Convention(None), **({} if part.variant else self.expect))
 
     @property
     def convention(self) -> Convention | None:
-        if self.anchor:
-            return self.anchor.convention
-        with suppress(Misbehaviour):
-            return next((self.implied(part) for part in self.subject.parts if part not in DERIVATIVES), None)
+        for part in self.parts:
+            if isinstance(part, Derivative) and (anchor := self.anchor(part)):
+                return anchor.computed.convention
+        for part in self.parts:
+            with suppress(Misbehaviour, Unjudged):
+                if isinstance(part, Solver) and part.has_answers:
+                    return self.implied(part)
         return None
 
-    def standard(self, part: str) -> Convention:
-        """The convention that `part` is held to."""
-        own = self.anchor.convention if self.anchor else None if part in DERIVATIVES else self.implied(part)
-        return replace(own or Convention(None), **self.expect)
-
-    def mismatch(self, part: str, case: Case, expected: Array, allowance: Array) -> str | None:
-        """None if the part's result is within the allowance; else the two values, as evidence."""
-        value = self.subject.value(part, case)
-        if (np.abs(value - expected) <= allowance).all():
-            return None
-        if part == "update":
-            value, expected = case.w - case.step * value, case.w - case.step * expected
-        return f"{part} gives {show(value)}; expected {show(expected)}"
+    @property
+    def trains_by_hand(self) -> bool:
+        """Then a loss is only reported. Without such a loop it may go to an optimiser, along with the gradient."""
+        return any(isinstance(part, Solver) and part.rule for part in self.parts)
 
 
-def show(values: Array) -> str:
-    if np.ndim(values):
-        return f"[{', '.join([show(value) for value in values[:6]] + ['...'] * (len(values) > 6))}]"
-    return f"{values + 0.0:.8g}"
+def mismatch(part: Derivative, case: Case, expected: Array, allowance: Array) -> str | None:
+    """None if the part's result is within the allowance; else the two values, as evidence."""
+    value = part.value(case)
+    if (np.abs(value - expected) <= allowance).all():
+        return None
+    if part.kind == "update":
+        value, expected = case.w - case.step * value, case.w - case.step * expected
+    return f"{part.label} gives {show(part.sign * value)}; expected {show(part.sign * expected)}"
 
 
-def _alike(one: Convention, other: Convention) -> bool:
-    close = math.isclose(one.scale, other.scale, rel_tol=1e-5) and math.isclose(one.l2, other.l2, rel_tol=1e-3)
-    return close and replace(one, scale=other.scale, l2=other.l2) == other
+def show(values: Array, most: int = 6) -> str:
+    if not np.ndim(values):
+        return f"{values + 0.0:.8g}"
+    shown = [show(value) for value in values[:most]]
+    return f"[{', '.join(shown)}{', ...' if len(values) > most else ''}]"

@@ -8,15 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrcheck.checks.cases import Case, fit_probes
+from lrcheck.checks.cases import Case, Unjudged
 from lrcheck.checks.conventions import Convention
 from lrcheck.objective import Array, Objective
 from lrcheck.solvers.optimum import find_optimum
 from lrcheck.solvers.run import Status
-
-
-class Unjudged(Exception):
-    """This case says nothing about this property."""
 
 
 class Target(NamedTuple):
@@ -28,9 +24,7 @@ class Target(NamedTuple):
         gap, rows = w - self.w, self.objective.total_weight
         excess = float(self.objective.loss(w) - self.objective.loss(self.w)) / rows
         if excess < 1e-9:
-            bend = self.objective.curvatures(self.w) @ self.objective.margins(
-                gap
-            ) ** 2 + gap @ self.objective.penalty_gradient(gap)
+            bend = gap @ self.objective.gram_times(self.objective.curvatures(self.w), gap)
             return float(bend) / 2 / rows
         return excess if excess < math.inf else math.inf
 
@@ -47,16 +41,15 @@ def target(case: Case, convention: Convention) -> Target:
     return Target(objective, found.run.w)
 
 
-def implied_convention(answers: list[Array], tol: float) -> Convention | None:
-    """The ridge, if any, for which a fit's answers on the probes are optimal."""
-    cases = fit_probes()
+def implied_convention(cases: list[Case], answers: list[Array], tol: float) -> Convention | None:
+    """The ridge, if any, for which a fit's answers on these cases are optimal."""
 
     def worst(convention: Convention) -> float:
         # Relative to the gain, or a few steps of descent would pass for a heavy ridge.
         targets = [target(case, convention) for case in cases]
         return max(t.excess(w) / min(4 * t.gain, 1.0) for t, w in zip(targets, answers))
 
-    if not np.isfinite(answers[0]).all():
+    if not all(np.isfinite(w).all() for w in answers):
         return None
     best = plain = Convention(None)
     least = worst(plain) / 10  # a ridge must explain far more than no ridge does

@@ -8,19 +8,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from lrcheck.checks.cases import Case, extremes, probes, spread_over
-from lrcheck.checks.causes import Cause, cause
-from lrcheck.checks.conventions import Model, truth
-from lrcheck.checks.subject import Misbehaviour, Subject
+from lrcheck.checks.cases import FEW_ROWS, Case, extremes, probes, spread_over
+from lrcheck.checks.causes.words import Cause, cause
+from lrcheck.checks.conventions import truth
+from lrcheck.checks.parts import Derivative, Misbehaviour
 from lrcheck.results import listing
 
 LOGITS = (5, 8, 10, 12, 15, 17, 20, 25, 30, 35, 38, 50, 80, 90, 110, 200, 300, 400, 600, 700, 720, 800, 1e3, 1e4, 1e5)
 
 
-def uneven_rows(subject: Subject, part: str, case: Case) -> Cause | None:
+def uneven_rows(part: Derivative, case: Case) -> Cause | None:
     """Change one row at a time, twice, and see how much the result cares."""
     case, generator = case.expanded(), np.random.default_rng(0)
-    if case.n < 2 or not np.isfinite(before := subject.value(part, case)).all():
+    if case.n < 2 or not np.isfinite(before := part.value(case)).all():
         return None
     tried = np.arange(case.n) if case.n <= 300 else np.unique(np.r_[:4, 0 : case.n : case.n // 20, -3:0] % case.n)
     influence = np.zeros((2, len(tried)))
@@ -28,15 +28,13 @@ def uneven_rows(subject: Subject, part: str, case: Case) -> Cause | None:
         X, y, row = case.X.copy(), case.y.copy(), tried[index]
         X[row, 1:], y[row] = generator.normal(size=len(case.w) - 1), 1 - y[row]
         changed = replace(case, rows=X, labels=y)
-        new, old = (truth(part, each.likelihood.take(slice(row, row + 1)), case.w) for each in (changed, case))
-        influence[attempt, index] = np.sum((subject.value(part, changed) - before) * (new - old)) / np.sum(
-            (new - old) ** 2
-        )
+        new, old = (truth(part.kind, each.likelihood.take(slice(row, row + 1)), case.w) for each in (changed, case))
+        influence[attempt, index] = np.sum((part.value(changed) - before) * (new - old)) / np.sum((new - old) ** 2)
     shares, again = influence / np.abs(influence[0]).max()
     if not np.allclose(shares, again, atol=1e-3) or np.ptp(shares) < 1e-3:
         return None
     if len(ignored := tried[np.abs(shares) < 1e-6]):
-        which = f"row{'s' * (len(ignored) > 1)} {listing(ignored, 6)}"
+        which = f"{'rows' if len(ignored) > 1 else 'row'} {listing(ignored, 6)}"
         if np.array_equal(ignored, tried[-len(ignored) :]):
             which = "the last row" if len(ignored) == 1 else f"the rows from {ignored[0]} on"
         return cause("rows-left-out.ignored", which=which, rows=case.n)
@@ -44,11 +42,13 @@ def uneven_rows(subject: Subject, part: str, case: Case) -> Cause | None:
     return cause("row-weights.uneven", row=tried[odd], rows=case.n, weight=shares[odd] / np.median(shares))
 
 
-def clipped_result(subject: Subject, part: str) -> Cause | None:
+def clipped_result(part: Derivative) -> Cause | None:
     """A result that stays the same size when the true one grows."""
-    if part == "loss":
+    if part.kind == "loss":
         return None
-    one, other = (subject.value(part, case.in_units(size)) for case, size in zip(probes(7, 4, 2), (1e6, 1e7)))
+    one, other = (
+        part.value(case.in_units(size)) for case, size in zip(probes(FEW_ROWS, part.columns or 4, 2), (1e6, 1e7))
+    )
     for size, order in [("entries", np.inf), ("length", 2)]:
         limit = np.linalg.norm(one.ravel(), order)
         if 0 < limit < np.inf and math.isclose(limit, np.linalg.norm(other.ravel(), order), rel_tol=1e-5):
@@ -60,7 +60,7 @@ def trigger(case: Case, passes: Callable[[Case], bool]) -> Cause | None:
     """Find the one feature of the counterexample without which it passes."""
 
     def shape_passes(rows: int, columns: int) -> bool:
-        return passes(spread_over(probes(min(rows, 7), columns, 1)[0], rows))
+        return passes(spread_over(probes(min(rows, FEW_ROWS), columns, 1)[0], rows))
 
     rows, columns = case.X.shape
     if not shape_passes(rows, columns):
@@ -76,13 +76,13 @@ def trigger(case: Case, passes: Callable[[Case], bool]) -> Cause | None:
     return cause("special-value.units") if passes(case.in_units(1 / case.column_sizes[1:])) else None
 
 
-def at_large_logits(subject: Subject, model: Model) -> Cause:
+def at_large_logits(part: Derivative) -> Cause:
     """Raise one logit step by step, and watch how the result goes wrong."""
-    part, first_wrong = model.part, math.inf
-    for case in extremes(LOGITS):
+    model, first_wrong = part.computed, math.inf
+    for case in extremes(LOGITS, part.columns):
         logit, outcome = case.rows[0, 1], ""
         try:
-            value = subject.value(part, case)
+            value = part.value(case)
         except Misbehaviour as problem:
             value, outcome = np.array(np.nan), problem.says
         if not np.isfinite(value).all():
@@ -94,16 +94,16 @@ def at_large_logits(subject: Subject, model: Model) -> Cause:
         return cause("overflow.several")
     if model.epsilon:
         return cause("clipping.padded", logit=first_wrong, epsilon=model.epsilon)
-    misclassified = zip(extremes((1e4,))[:2], extremes((1e5,)))
-    level = part == "loss" and any(subject.value(part, near) == subject.value(part, far) for near, far in misclassified)
+    misclassified = zip(extremes((1e4,), part.columns)[:2], extremes((1e5,), part.columns))
+    level = part.kind == "loss" and any(part.value(near) == part.value(far) for near, far in misclassified)
     return cause("clipping.plateau" if level else "clipping.branch", logit=first_wrong)
 
 
-def nonlinear_step(subject: Subject, part: str) -> Cause:
+def nonlinear_step(part: Derivative) -> Cause:
     """How the length of an update's move depends on its step."""
-    case = probes(7, 3, 1)[0]
+    case = probes(FEW_ROWS, part.columns or 3, 1)[0]
     tiny, small, doubled, huge, huger = (
-        step * subject.value(part, replace(case, step=step)) for step in (1e-7, 1e-3, 2e-3, 100.0, 200.0)
+        step * part.value(replace(case, step=step)) for step in (1e-7, 1e-3, 2e-3, 100.0, 200.0)
     )
     power = float(np.log2(np.linalg.norm(doubled) / np.linalg.norm(small)))
     if not abs(power) > 1e-6:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lrcheck.checks.cases import Case
-from lrcheck.checks.causes import UNEXPLAINED, Cause, cause
+from lrcheck.checks.causes.words import UNEXPLAINED, Cause, cause
 from lrcheck.objective import Array, curvature, residual, row_loss
 
 Rows = Callable[[Array, Array], Array]  # (logits, labels) -> one value for each row
@@ -22,19 +22,24 @@ class Formula(NamedTuple):
     hess: Rows | None = None
     view: Callable[[Case], tuple[Array, Array]] = lambda case: (case.X @ case.w, case.y)
 
+    @property
+    def slope(self) -> Rows | None:
+        return self.grad or (self.loss and _derivative(self.loss))
+
     def value(self, part: str, case: Case) -> Array | None:
         z, y = self.view(case)
         if part == "loss":
             return None if self.loss is None else self.loss(z, y).sum()
-        slope = self.grad or (self.loss and _derivative(self.loss))
         if part != "hess":
-            return None if slope is None else slope(z, y) @ case.X
+            return None if self.slope is None else self.slope(z, y) @ case.X
         bend = self.hess or (self.loss and _derivative(_derivative(self.loss)))
         return None if bend is None else (case.X.T * bend(z, y)) @ case.X
 
 
 def _derivative(rows: Rows) -> Rows:
-    return lambda z, y: (rows(z + 1e-4, y) - rows(z - 1e-4, y)) / 2e-4
+    """By a five-point difference, which is good to about twelve digits."""
+    h = 1e-3
+    return lambda z, y: (8 * (rows(z + h, y) - rows(z - h, y)) - rows(z + 2 * h, y) + rows(z - 2 * h, y)) / (12 * h)
 
 
 def sigmoid(z: Array) -> Array:
@@ -77,7 +82,7 @@ def padded(epsilon: float) -> Formula:
     return Formula(UNEXPLAINED, lambda z, y: _entropy(sigmoid(z), y, epsilon))
 
 
-_LINKS: dict[str, Callable[[Array], Array]] = {
+LINKS: dict[str, Callable[[Array], Array]] = {
     "1 / (1 + exp(z)), which lacks the minus sign": residual,
     "the bare logit z": lambda z: z,
     "the sigmoid applied twice": lambda z: sigmoid(sigmoid(z)),
@@ -89,6 +94,7 @@ _LINKS: dict[str, Callable[[Array], Array]] = {
     "a hard 0 or 1 prediction": lambda z: 1.0 * (z > 0),
     "exp(z)": np.exp,
     "1 / 1 + exp(-z), which lacks its brackets": lambda z: 1 + np.exp(-z),
+    "1 / 1 + exp(z), which lacks its brackets": lambda z: 1 + np.exp(z),
     "1 / (1 - exp(-z))": lambda z: 1 / (1 - np.exp(-z)),
     "a softmax over the rows": lambda z: np.exp(z) / np.exp(z).sum(),
     "the normal distribution (probit)": lambda z: np.vectorize(math.erfc)(-z / 2**0.5) / 2,
@@ -136,6 +142,16 @@ _CURVATURES: dict[str, Rows] = {
     "y (1 - p)": lambda z, y: residual(z) * y,
 }
 
+# Each wrong penalty as a term of the loss and as a term of the gradient.
+PENALTIES: dict[str, tuple[Callable[[Array], Any], Callable[[Array], Any]]] = {
+    "an L1 penalty": (lambda w: np.abs(w).sum(), np.sign),
+    "the norm of w, not its square": (np.linalg.norm, lambda w: w / np.linalg.norm(w)),
+    "the sum of the weights": (np.sum, lambda w: (w != 0) * w.sum()),
+    "a square of the weights": (lambda w: w.sum() ** 2, np.square),
+    "the sum of the squared weights": (lambda w: np.nan, lambda w: (w != 0) * (w @ w)),
+    "|w|": (lambda w: np.abs(w).sum(), np.abs),
+}
+
 FORMULAS = [
     *(Formula(cause("wrong-hessian.factor", name=name), hess=rows) for name, rows in _CURVATURES.items()),
     Formula(cause("label-coding.signed_formula"), lambda z, y: row_loss(y * z)),
@@ -158,7 +174,7 @@ FORMULAS = [
     _logits(cause("truncation.input", name="X"), lambda X, w: np.trunc(X) @ w),
     _logits(cause("truncation.input", name="the logits"), lambda X, w: np.trunc(X @ w)),
     *(_clipped(bound) for bound in (1, 2, 3, math.log(9), math.log(19), math.log(49))),
-    *(_link(name, link) for name, link in _LINKS.items()),
+    *(_link(name, link) for name, link in LINKS.items()),
     *(Formula(cause("other-loss.loss", name=name), rows) for name, rows in _LOSSES.items()),
     *(Formula(cause("wrong-residual.factor", name=name), grad=rows) for name, rows in _RESIDUALS.items()),
 ]

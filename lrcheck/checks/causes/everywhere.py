@@ -13,17 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from lrcheck.checks.cases import Case, probes
-from lrcheck.checks.causes import Cause, cause
-from lrcheck.checks.conventions import Model, power_law, read, ridge_term, truth
-from lrcheck.checks.formulas import FORMULAS, sigmoid
-from lrcheck.checks.subject import Subject
+from lrcheck.checks.cases import FEW_ROWS, Case, probes
+from lrcheck.checks.causes.formulas import FORMULAS, PENALTIES, sigmoid
+from lrcheck.checks.causes.words import Cause, cause
+from lrcheck.checks.conventions import power_law, read, ridge_term, truth
+from lrcheck.checks.parts import Derivative
 from lrcheck.objective import Array
 from lrcheck.results import listing
 
 Term = Callable[[Case], Any]
 
-ROWS, NAMES = 7, ("the intercept", "weight 1", "weight 2", "the last weight")
+COLUMNS, PROBES = 4, 14
 _DIVISORS: dict[str, Callable[[int, int], float]] = {
     "divided by the number of columns, not of rows": lambda n, d: d,
     "divided by the number of features, not of rows": lambda n, d: d - 1,
@@ -35,23 +35,16 @@ _DIVISORS: dict[str, Callable[[int, int], float]] = {
     "multiplied by n, as broadcasting to n x n does": lambda n, d: 1 / n,
     "multiplied by the number of columns": lambda n, d: 1 / d,
 }
-# Each penalty as a term of the loss and as a term of the gradient.
-_PENALTIES: dict[str, tuple[Callable[[Array], Any], Callable[[Array], Any]]] = {
-    "an L1 penalty": (lambda w: np.abs(w).sum(), np.sign),
-    "the norm of w, not its square": (np.linalg.norm, lambda w: w / np.linalg.norm(w)),
-    "the sum of the weights": (np.sum, lambda w: (w != 0) * w.sum()),
-    "a square of the weights": (lambda w: w.sum() ** 2, np.square),
-    "|w|": (lambda w: np.abs(w).sum(), np.abs),
-}
 
 
 class Inquiry:
-    def __init__(self, subject: Subject, model: Model) -> None:
-        self.subject, self.model, self.part = subject, model, model.part
-        self.cases = probes(ROWS, len(NAMES), 14)
-        self.results = np.array([subject.value(self.part, case) for case in self.cases])
+    def __init__(self, part: Derivative) -> None:
+        self.value, self.model, self.part = part.value, part.computed, part.kind
+        self.columns = part.columns or COLUMNS
+        self.cases = probes(FEW_ROWS, self.columns, PROBES)
+        self.results = np.array([self.value(case) for case in self.cases])
         self.truths = np.array([self.truth(case) for case in self.cases])
-        self.close = 100 * max(model.tolerance, 3e-8)
+        self.close = 100 * max(self.model.tolerance, 3e-8)
 
     def explain(self) -> Cause | None:
         experiments = [self.wrong_constants, self.wrong_formula]
@@ -81,7 +74,7 @@ class Inquiry:
         digits = next((k for k in range(9) if np.abs(np.round(returned, k) - returned).max() < 1e-14), None)
         if digits is not None and not np.corrcoef(values.ravel(), self.truths.ravel())[0, 1] < 0.3 and values.any():
             return cause("truncation.decimals", digits=digits) if digits else cause("truncation.integers")
-        if digits == 0 and not values.any() and self.subject.value(self.part, self.cases[0].in_units(1e3)).any():
+        if digits == 0 and not values.any() and self.value(self.cases[0].in_units(1e3)).any():
             return cause("truncation.integers")
         lengths = np.linalg.norm(values.reshape(len(values), -1), axis=1)
         normalized = self.part != "loss" and np.ptp(lengths) < 1e-5 * lengths.max() and np.ptp(values, axis=0).any()
@@ -91,7 +84,7 @@ class Inquiry:
         one, other = self.cases[:2]
         changes = {"X": replace(one, rows=other.rows)} | ({} if self.part == "hess" else {"w": replace(one, w=other.w)})
         for name, changed in changes.items():
-            if np.array_equal(self.subject.value(self.part, changed), self.results[0]):
+            if np.array_equal(self.value(changed), self.results[0]):
                 return cause("stale-state.ignores", name=name)
         return None
 
@@ -120,10 +113,15 @@ class Inquiry:
         return cause("ridge.shape", strengths=strengths)
 
     def wrong_formula(self) -> Cause | None:
+        backwards = None  # a formula that fits only with its sign reversed yields to one that fits as it is
         for formula in FORMULAS:
             term = partial(formula.value, self.part)
-            if term(self.cases[0]) is not None and self.fit(term) is not None:
-                return formula.cause
+            if term(self.cases[0]) is not None and (shares := self.fit(term)) is not None:
+                if shares[0] > 0:
+                    return formula.cause
+                backwards = backwards or formula.cause
+        if backwards:
+            return backwards
         if self.part != "hess":
             return None
         outer = self.fit(lambda c: np.outer(sigmoid(c.X @ c.w) @ c.X, sigmoid(-c.X @ c.w) @ c.X))
@@ -141,8 +139,8 @@ class Inquiry:
             terms.append(
                 ("label-coding.smoothed", "", lambda c: self.truth(replace(c, labels=1 - c.y)) - self.truth(c))
             )
-            for mask in ([0, 1, 1, 1], [1, 1, 1, 1]):
-                for name, forms in _PENALTIES.items():
+            for mask in (np.arange(self.columns) > 0, np.ones(self.columns)):
+                for name, forms in PENALTIES.items():
                     terms.append(("other-penalty.term", name, partial(_penalty, forms[self.part != "loss"], mask)))
         for key, name, term in terms:
             if (shares := self.fit(self.truth, term)) is not None and shares[:2].all():
@@ -153,9 +151,11 @@ class Inquiry:
     def wrong_entries(self) -> Cause | None:
         """Fit each entry of the result, or for a loss each weight's ridge, on its own."""
         if self.part == "loss":
-            shares = self.fit(self.truth, lambda c: c.w[2] ** 2 / 2, lambda c: c.w[3] ** 2 / 2)
-            return None if shares is None else _uneven_ridge(np.r_[shares[-1], shares[-2], shares[-2] + shares[1:3]])
-        ridges = np.array([ridge_term(self.part, c.w, np.ones(len(NAMES))) for c in self.cases])
+            own_ridges = [partial(_ridge_on, index) for index in range(2, self.columns)]
+            if self.columns > COLUMNS or (shares := self.fit(self.truth, *own_ridges)) is None:
+                return None
+            return _uneven_ridge(np.r_[shares[-1], shares[-2], shares[-2] + shares[1:-2]])
+        ridges = np.array([ridge_term(self.part, c.w, np.ones(self.columns)) for c in self.cases])
         values, truths, ridges = (array.reshape(len(array), -1).T for array in (self.results, self.truths, ridges))
         fits = []
         for entry, target in enumerate(values):
@@ -172,28 +172,42 @@ class Inquiry:
         scales /= np.median(scales[np.abs(scales) >= self.close * np.abs(scales).max()])
         odd = np.flatnonzero(np.abs(scales - 1) > self.close).tolist()
         if not odd:
-            return _uneven_ridge(strengths[:: 5 if self.part == "hess" else 1])
+            return _uneven_ridge(strengths[:: self.columns + 1 if self.part == "hess" else 1])
         if self.part == "hess":
-            if np.abs(scales[odd]).max() < self.close and len(odd) in (6, 12) and 0 not in odd:
-                return cause("wrong-hessian.diagonal" if len(odd) == 12 else "wrong-hessian.triangle")
+            triangle = math.comb(self.columns, 2)
+            if np.abs(scales[odd]).max() < self.close and len(odd) in (triangle, 2 * triangle) and 0 not in odd:
+                return cause("wrong-hessian.triangle" if len(odd) == triangle else "wrong-hessian.diagonal")
             return cause(
-                "wrong-hessian.entries", factors=listing(f"{_ratio(scales[j])} at {divmod(j, 4)}" for j in odd)
+                "wrong-hessian.entries",
+                factors=listing(f"{_ratio(scales[j])} at {divmod(j, self.columns)}" for j in odd),
             )
         if odd == [0]:
             return cause("intercept.factor", factor=_ratio(scales[0]))
-        return cause("wrong-entries.factors", factors=listing(f"{_ratio(scales[j])} for {NAMES[j]}" for j in odd))
+        return cause(
+            "wrong-entries.factors",
+            factors=listing(f"{_ratio(scales[j])} for {weight_name(j, self.columns)}" for j in odd),
+        )
 
 
-def _penalty(form: Callable[[Array], Any], mask: list[int], case: Case) -> Any:
+def _penalty(form: Callable[[Array], Any], mask: Array, case: Case) -> Any:
     return form(case.w * mask)
 
 
 def _ratio(value: float) -> str:
-    names = {"0": 0, "n": ROWS, "1/n": 1 / ROWS}
+    names = {"0": 0, "n": FEW_ROWS, "1/n": 1 / FEW_ROWS}
     return next((name for name, known in names.items() if math.isclose(value, known, abs_tol=1e-5)), f"{value:.6g}")
 
 
 def _uneven_ridge(strengths: Array) -> Cause | None:
     if np.ptp(strengths[1:]) <= 1e-4 * np.abs(strengths).max() + 1e-9:
         return None
-    return cause("ridge.uneven", strengths=listing(f"{round(s, 9) + 0:.4g} on {n}" for s, n in zip(strengths, NAMES)))
+    each = (f"{round(value, 9) + 0:.4g} on {weight_name(j, len(strengths))}" for j, value in enumerate(strengths))
+    return cause("ridge.uneven", strengths=listing(each))
+
+
+def _ridge_on(index: int, case: Case) -> Any:
+    return case.w[index] ** 2 / 2
+
+
+def weight_name(index: int, columns: int) -> str:
+    return {0: "the intercept", columns - 1: "the last weight"}.get(index, f"weight {index}")

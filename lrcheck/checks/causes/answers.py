@@ -1,50 +1,76 @@
-"""Why a fit is not optimal."""
+"""Why a fit's answer is not the optimum."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from enum import StrEnum
 
 import numpy as np
 
 from lrcheck.checks.cases import Case
-from lrcheck.checks.causes import UNEXPLAINED, Cause, cause
-from lrcheck.checks.fits import Target
-from lrcheck.checks.formulas import FORMULAS
-from lrcheck.checks.subject import Subject
+from lrcheck.checks.causes.formulas import FORMULAS
+from lrcheck.checks.causes.words import UNEXPLAINED, Cause, cause
+from lrcheck.checks.parts import Answer, Solver
+from lrcheck.checks.targets import Target
 from lrcheck.objective import Array, Objective
 from lrcheck.solvers.optimum import find_optimum
 
 
-def explain(subject: Subject, part: str, case: Case, goal: Target, tol: float, setting: str) -> Cause:
-    """`setting` says where the fit fails, such as " on many rows"; it is empty for the gentlest problems."""
-    w = subject.value(part, case)
+class Setting(StrEnum):
+    """Where a fit is tried, in the words that its finding uses."""
+
+    GENTLE = ""
+    MANY_ROWS = " on many rows"
+    UNSCALED = " on mildly unscaled data"
+    WILD = " on unscaled data"
+    LEVERAGE = " with high-leverage rows"
+    OWN_DATA = " on your data"
+    HARSH = " on ill-conditioned data"
+
+
+def explain(part: Solver, case: Case, goal: Target, tol: float, setting: Setting) -> Cause:
+    answer = part.solve(case)
+    w = answer.w
     if not np.isfinite(w).all():
-        return _unstable(setting, "NaN or infinite weights")
+        return unstable(part, setting, "returns NaN or infinite weights")
     excess, gap = goal.excess(w), w - goal.w
-    for other, slip in _other_answers(case, goal, w):
-        if goal.excess(goal.w + (w - other)) <= min(tol, excess / 30):
-            return slip
-    repeatable = np.array_equal(subject.value(part, case), w)
-    if found := (not setting and _other_objective(case, w)) or (repeatable and _ignored_rows(subject, part, case, w)):
-        return found
-    # Too large a step leaves its error along the steepest direction; too few steps, along the flattest.
-    values, vectors = np.linalg.eigh(goal.objective.hessian(goal.w))
-    steep = values[-1] * (vectors[:, -1] @ gap) ** 2 > 0.6 * values @ (gap @ vectors) ** 2
-    if not excess <= goal.gain * 1.001 or (steep and setting):
-        return _unstable(setting, f"a loss {excess:.3g} per row above the optimum")
-    if not repeatable:
+    # Where the updates were seen to be right and are read from the loop itself, only the settings can be at fault.
+    repeatable = np.array_equal(part.value(case), w)
+    if part.reader:
+        if found := slip(case, goal, w, tol):
+            return found
+        if setting == Setting.GENTLE and (found := _other_objective(case, w)):
+            return found
+        if repeatable and not answer.ran_out and (found := _ignored_rows(part, case, w)):
+            return found
+    if diverges(answer, goal) or (setting != Setting.GENTLE and oscillates(answer, goal)):
+        return unstable(part, setting, f"returns a loss {excess:.3g} per row above the optimum")
+    if not repeatable and not (part.rule and not part.rule.trajectory.batches):
         return cause("stops-early.noisy", setting=setting, excess=excess)
-    if goal.objective.downhill(w) @ goal.w > 0 or excess < goal.gain / 10:
-        return cause(
-            "stops-early.short",
-            rows=case.n,
-            setting=setting,
-            excess=excess,
-            error=np.linalg.norm(gap) / np.linalg.norm(goal.w),
-        )
+    if part.rule or goal.objective.downhill(w) @ goal.w > 0 or excess < goal.gain / 10:
+        error = np.linalg.norm(gap) / np.linalg.norm(goal.w)
+        return cause("stops-early.short", rows=case.n, setting=setting, excess=excess, error=error)
     return UNEXPLAINED
+
+
+def slip(case: Case, goal: Target, w: Array, tol: float) -> Cause | None:
+    """The common slip after which a solver that works would return these weights."""
+    near = min(tol, goal.excess(w) / 30)
+    return next((why for other, why in _other_answers(case, goal, w) if goal.excess(goal.w + w - other) <= near), None)
+
+
+def diverges(answer: Answer, goal: Target) -> bool:
+    """Whether it ends above where it started."""
+    return not goal.excess(answer.w) <= 1.001 * max(goal.gain, goal.excess(answer.start))
+
+
+def oscillates(answer: Answer, goal: Target) -> bool:
+    """Too large a step leaves its error along the steepest direction; too few steps, along the flattest."""
+    values, vectors = np.linalg.eigh(goal.objective.hessian(goal.w))
+    errors = values * ((answer.w - goal.w) @ vectors) ** 2
+    return bool(errors[-1] > 0.6 * errors.sum())
 
 
 def bound_reached(w: Array, goal: Target) -> float | None:
@@ -53,10 +79,10 @@ def bound_reached(w: Array, goal: Target) -> float | None:
     return limit if 1 <= limit == round(limit, 1) and np.abs(goal.w).max() > 1.01 * limit else None
 
 
-def _unstable(setting: str, result: str) -> Cause:
-    if "leverage" in setting:
-        return cause("overshoot.leverage", outcome=f"returns {result}")
-    return cause("unstable-fit.diverges", setting=setting, result=result)
+def unstable(part: Solver, setting: Setting, outcome: str) -> Cause:
+    if part.rule.method == "newton" if part.rule else setting == Setting.LEVERAGE:
+        return cause("overshoot.newton", setting=setting, outcome=outcome)
+    return cause("unstable-fit.diverges", setting=setting, outcome=outcome)
 
 
 def _other_objective(case: Case, w: Array) -> Cause | None:
@@ -64,18 +90,18 @@ def _other_objective(case: Case, w: Array) -> Cause | None:
     for formula in FORMULAS if 0 < np.abs(w).max() < 20 else ():
         gradient = formula.value("grad", replace(case, w=w))
         if gradient is not None and (np.abs(gradient) < 2e-5 * np.abs(case.X).sum(0)).all():
-            return formula.cause._replace(says=f"minimises another objective: it {formula.cause.says}")
+            return formula.cause.introduced("minimises another objective: it ")
     pulls = (case.likelihood.downhill(w) * np.sign(w))[1:][w[1:] != 0]
     return (
         cause("other-penalty.fit", size=pulls.mean()) if len(pulls) > 1 and np.ptp(pulls) < pulls.min() / 100 else None
     )
 
 
-def _ignored_rows(subject: Subject, part: str, case: Case, w: Array) -> Cause | None:
+def _ignored_rows(part: Solver, case: Case, w: Array) -> Cause | None:
     def ignores(rows: slice) -> bool:
         X, y = case.X.copy(), case.y.copy()
         X[rows, 1:], y[rows] = X[rows, 1:] + 0.37, 1 - y[rows]
-        return np.array_equal(subject.value(part, Case(X, y, case.w)), w)
+        return np.array_equal(part.value(Case(X, y, case.w)), w)
 
     if not w.any() or not ignores(slice(-1, None)):
         return cause("rows-left-out.ignored", which="row 0", rows=case.n) if w.any() and ignores(slice(1)) else None

@@ -1,0 +1,1 @@
+"""Why a property failed, and on which line."""

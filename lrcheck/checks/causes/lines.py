@@ -1,0 +1,133 @@
+"""The line to blame: the first whose value follows the wrong formula and not the right one."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from lrcheck.checks.cases import FEW_ROWS, Case, extremes, probes
+from lrcheck.checks.causes.formulas import FORMULAS, sigmoid
+from lrcheck.checks.causes.words import Cause
+from lrcheck.checks.conventions import truth
+from lrcheck.checks.parts import Derivative, Misbehaviour, Part
+from lrcheck.objective import Array, curvature, row_loss
+from lrcheck.usercode.source import Place
+from lrcheck.usercode.watching import Recorder, Site, Write
+
+_LINES, _SECONDS = 20_000, 2.0
+
+
+class Sample(NamedTuple):
+    """One call, or one update: what its lines wrote, and what it should and did come to."""
+
+    case: Case
+    writes: list[Write]
+    right: Array
+    wrong: Array
+
+
+def first_wrong_line(samples: list[Sample], why: Cause) -> Site | None:
+    stages = [_stages(sample, why) for sample in samples]
+    series = [_series(sample.writes) for sample in samples]
+    rows = samples[0].case.n
+    for site in series[0]:
+        if not all(site in each for each in series):
+            continue
+        if why.code == "broadcasting" and rows > 1 and series[0][site][0].size == rows**2:
+            return site
+        for view in (0, 1):
+            values = np.concatenate([each[site][view] for each in series])
+            for stage in stages[0]:
+                right, wrong = (np.concatenate([np.ravel(each[stage][side]) for each in stages]) for side in (0, 1))
+                if proportional(values, wrong) and not proportional(values, right):
+                    return site
+    return None
+
+
+def proportional(one: Array, other: Array) -> bool:
+    if one.size != other.size or not (np.isfinite(one).all() and np.isfinite(other).all()):
+        return False
+    if not one.any() or not other.any():
+        return False
+    return bool(np.linalg.norm(one - other * (one @ other) / (other @ other)) <= 1e-5 * np.linalg.norm(one))
+
+
+def _series(writes: list[Write]) -> dict[Site, tuple[Array, Array]]:
+    """Each site's last value, as of a sum, and all its values, as of a loop over the rows."""
+    values: dict[Site, list[Array]] = {}
+    for site, value in writes:
+        values.setdefault(site, []).append(value.ravel())
+    return {site: (each[-1], np.concatenate(each)) for site, each in values.items()}
+
+
+def _stages(sample: Sample, why: Cause) -> dict[str, tuple[Array, Array]]:
+    """The right and the wrong value of each step of the computation."""
+    case, right, wrong = sample.case, sample.right, sample.wrong
+    stages = {"result": (right, wrong)}
+    if right.ndim == 1:
+        stages["slopes"], stages["intercept"] = (right[1:], wrong[1:]), (right[:1], wrong[:1])
+        stages["intercept last"] = (np.roll(right, -1), np.roll(wrong, -1))
+    for formula in (formula for formula in FORMULAS if formula.cause == why):
+        z, seen_z, seen_y = case.X @ case.w, *formula.view(case)
+        stages["logits"] = (z, seen_z)
+        if formula.slope:
+            slope = formula.slope(seen_z, seen_y)
+            stages["probabilities"], stages["residuals"] = (sigmoid(z), slope + seen_y), (sigmoid(z) - case.y, slope)
+        if formula.hess:
+            stages["curvatures"] = (curvature(z), formula.hess(seen_z, seen_y))
+        if formula.loss and right.ndim == 0:
+            stages["row losses"] = (row_loss((2 * case.y - 1) * z), formula.loss(seen_z, seen_y))
+    return stages
+
+
+def writes_of(part: Part, case: Case) -> list[Write]:
+    recorder = Recorder(_LINES, _SECONDS, ())
+    with suppress(Misbehaviour):
+        recorder.run(lambda: part.value(case))
+    return recorder.writes
+
+
+def locate(part: Derivative, case: Case, why: Cause) -> Place | None:
+    """`case` is one that fails."""
+    site = None
+    if why.code in ("overflow", "clipping"):
+        site = _saturating_line(part, case)
+    with suppress(Misbehaviour):
+        if site is None and not part.is_lawful:
+            cases = probes(FEW_ROWS, part.columns or 4, 3)
+            samples = [Sample(c, writes_of(part, c), truth(part.kind, c.likelihood, c.w), part.value(c)) for c in cases]
+            site = first_wrong_line(samples, why)
+    site = site or _result_line(part, case)
+    return site.place if site else part.plan.routine.place
+
+
+def _saturating_line(part: Derivative, case: Case) -> Site | None:
+    """The first to write something infinite, or logits or probabilities that are true only while they are small."""
+    with suppress(Misbehaviour):
+        if not np.isfinite(part.value(case)).all():
+            writes = writes_of(part, case)
+            return next((site for site, value in writes if not np.isfinite(value).all()), None)
+    mild = probes(FEW_ROWS, part.columns or 2, 1)[0]
+    on_mild = _series(writes_of(part, mild))
+    for extreme in extremes((1e4,), part.columns)[:2]:
+        for site, (_, values) in _series(writes_of(part, extreme)).items():
+            for link in (lambda z: z, sigmoid):
+                usual, here = (link(each.X @ each.w) for each in (mild, extreme))
+                was_true = site in on_mild and on_mild[site][1].size == mild.n and np.allclose(on_mild[site][1], usual)
+                if was_true and values.size == here.size and not np.allclose(values, here, rtol=1e-5, atol=0):
+                    return site
+    return None
+
+
+def _result_line(part: Derivative, case: Case) -> Site | None:
+    """Where the result first appears."""
+    writes = writes_of(part, case)
+    with suppress(Misbehaviour):
+        result = part.sign * part.read(part.call(part.arguments(case)), len(case.w))
+        forms = [result.ravel(), *([result[1:], np.roll(result, -1)] if result.ndim == 1 else [])]
+        for site, value in writes:
+            if any(value.size == form.size and np.allclose(value.ravel(), form, equal_nan=True) for form in forms):
+                return site
+    return writes[-1].site if writes else None

@@ -1,0 +1,127 @@
+"""The loss that a training loop computes on its way, read from the numbers that its lines write."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from lrcheck.checks.cases import Case
+from lrcheck.checks.causes import lines
+from lrcheck.checks.causes.formulas import FORMULAS, Formula, padded
+from lrcheck.checks.causes.words import Cause, cause
+from lrcheck.objective import Array
+from lrcheck.usercode import bytecode, rules
+from lrcheck.usercode.roles import intent
+from lrcheck.usercode.routines import Routine
+from lrcheck.usercode.trajectories import Trajectory
+from lrcheck.usercode.watching import Site
+
+FEWEST_VALUES = 6
+_PADDINGS = (0.0, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3)
+_FAR = 0.02  # a misfit that no padding, precision or stale intercept explains
+
+
+class RecordedLoss(NamedTuple):
+    site: Site
+    ridge: float | None  # as l2 on the summed loss; None if it has another penalty or is known only roughly
+    penalizes_intercept: bool
+
+
+def _series(trajectory: Trajectory) -> dict[Site, Array]:
+    """The numbers that every update writes, and that change. Of a sum, its last value."""
+    values = [{site: value.item() for site, value in each.writes if value.size == 1} for each in trajectory.passes]
+    series = {site: np.array([each.get(site, np.nan) for each in values]) for site in values[-1]}
+    usable = {site: each for site, each in series.items() if np.isfinite(each).all() and np.ptp(each)}
+    return usable if len(values) >= FEWEST_VALUES else {}
+
+
+def _cases(trajectory: Trajectory) -> Iterator[list[Case]]:
+    """A loss may be taken before or after the update, and on the batch or on all the rows."""
+    everything = [(trajectory.A, trajectory.design.y)] * len(trajectory.passes)
+    for data in [everything, trajectory.data()] if trajectory.batches else [everything]:
+        for points in (trajectory.before, trajectory.after):
+            yield [Case(A, y, w) for (A, y), w in zip(data, points)]
+
+
+def _values(formula: Formula, cases: list[Case]) -> Array:
+    return np.array([formula.value("loss", case) for case in cases])
+
+
+def _penalties(trajectory: Trajectory) -> dict[str, Array]:
+    terms = {}
+    for when, w in (("before", trajectory.before), ("after", trajectory.after)):
+        for which, part in (("all", w), ("slopes", w[:, 1:])):
+            terms[f"ridge {which} {when}"] = (part**2).sum(1) / 2
+            terms[f"l1 {which} {when}"] = np.abs(part).sum(1)
+    return terms
+
+
+def recorded_losses(trajectory: Trajectory) -> list[RecordedLoss]:
+    """The lines that write a multiple of the log loss, with at most one penalty."""
+    found = []
+    penalties = _penalties(trajectory)
+    truths = [(len(cases[0].y), _values(padded(each), cases)) for each in _PADDINGS for cases in _cases(trajectory)]
+    for site, values in _series(trajectory).items():
+        if not any(_misfit(values, truth, *penalties.values()) < 1e-3 for _, truth in truths[:4]):
+            continue
+        options = [(rows, truth, extra) for extra in (None, *penalties) for rows, truth in truths]
+        fits = [_misfit(values, truth, *([penalties[extra]] if extra else [])) for _, truth, extra in options]
+        exact = next((index for index, misfit in enumerate(fits) if misfit < 1e-11), None)
+        if exact is None:
+            found += [RecordedLoss(site, None, False)] if min(fits) < 1e-5 else []
+            continue
+        rows, truth, extra = options[exact]
+        if extra is None or extra.startswith("l1"):
+            found.append(RecordedLoss(site, None if extra else 0.0, False))
+            continue
+        scale, share = np.linalg.lstsq(np.c_[truth, penalties[extra]], values)[0]
+        found.append(RecordedLoss(site, share / scale * len(trajectory.design.y) / rows, "all" in extra.split()))
+    return found
+
+
+def _misfit(values: Array, *terms: Array) -> float:
+    design = np.column_stack(terms)
+    if not np.isfinite(design).all():
+        return np.inf
+    return float(np.linalg.norm(design @ np.linalg.lstsq(design, values)[0] - values) / np.linalg.norm(values))
+
+
+def wrong_loss(trajectory: Trajectory, routine: Routine) -> Cause | None:
+    """For a loop in which no line writes the log loss: whether one tries to, and how it goes wrong."""
+    series = {site: values for site, values in _series(trajectory).items() if _takes_a_logarithm(site, routine)}
+    for site, values in reversed(series.items()):
+        for formula in (formula for formula in FORMULAS if formula.loss):
+            for cases in _cases(trajectory):
+                if _misfit(values, _values(formula, cases)) < 1e-7:
+                    right = _values(padded(0.0), cases)
+                    samples = [
+                        lines.Sample(case, each.writes, np.array(good), np.array(bad))
+                        for case, each, good, bad in zip(cases, trajectory.passes, right, values)
+                    ]
+                    blamed = lines.first_wrong_line(samples[-4:], formula.cause) or site
+                    return formula.cause.introduced("records a loss that ").at(blamed.place)
+    for site, values in reversed(series.items()) if not trajectory.batches else ():
+        penalties = _penalties(trajectory).values()
+        truths = [_values(padded(0.0), cases) for cases in _cases(trajectory)]
+        nearest = min(_misfit(values, truth, penalty) for truth in truths for penalty in penalties)
+        if intent(site.name) == "loss" and nearest > _FAR and rules.rounding(trajectory) < 1e-3:
+            return cause("unexplained.loss", name=site.name).at(site.place)
+    return None
+
+
+def _takes_a_logarithm(site: Site, routine: Routine) -> bool:
+    """Whether the line itself does, or uses a variable from a line that does."""
+    for code in routine.reach:
+        effects = bytecode.line_effects(code) if code.co_filename == site.filename else {}
+        if site.line not in effects:
+            continue
+        derived = {"log", "log1p", "log2", "log10", "logaddexp"}
+        for line in sorted(effects):
+            uses = bool(derived & (effects[line].mentions | effects[line].attributes))
+            if line == site.line:
+                following = effects.get(line + 1)  # a statement may run over several lines
+                return uses or bool(following and not following.assigns and derived & following.attributes)
+            derived |= effects[line].assigns if uses else set()
+    return False

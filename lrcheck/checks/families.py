@@ -1,0 +1,151 @@
+"""The families of cases that properties are tried on: some fixed, and the rest from Hypothesis."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import hypothesis
+import numpy as np
+from hypothesis import configuration
+from hypothesis import strategies as st
+
+from lrcheck import strategies
+from lrcheck.checks.cases import Case, extremes, fit_probes, gentle, point, probes, spread_over, to_fit, with_logits
+
+
+class Family(NamedTuple):
+    strategy: st.SearchStrategy[Case] | None
+    fixed: Callable[[], list[Case]] = list  # tried first, so that no seed can miss them
+    examples: int = 30  # by default; a fit is costly, so its families have few
+
+
+def generate(family: Family, examples: int | None, seed: int) -> list[Case]:
+    if family.strategy is None:
+        return family.fixed()
+    return [*family.fixed(), *_drawn(family.strategy, examples or family.examples, seed)]
+
+
+@lru_cache(64)
+def _drawn(strategy: st.SearchStrategy[Case], examples: int, seed: int) -> list[Case]:
+    cases = []
+
+    def collect() -> None:
+        @hypothesis.seed(seed)
+        @hypothesis.settings(
+            max_examples=examples,
+            phases=[hypothesis.Phase.generate],
+            suppress_health_check=list(hypothesis.HealthCheck),
+            verbosity=hypothesis.Verbosity.quiet,
+            database=None,
+            deadline=None,
+            derandomize=False,
+        )
+        @hypothesis.given(strategy)
+        def keep(case: Case) -> None:
+            cases.append(case)
+
+        keep()
+
+    # Hypothesis writes a cache even without a database, and offers no way to read where to.
+    home = vars(configuration).get("__hypothesis_home_directory")
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(1) as thread:
+        configuration.set_hypothesis_home_dir(scratch)
+        try:
+            thread.submit(collect).result()  # the caller may be inside a Hypothesis test, and those do not nest
+        finally:
+            configuration.set_hypothesis_home_dir(home)
+    return cases
+
+
+def from_data(data: strategies.Data) -> Case:
+    return to_fit(data.X, data.y)
+
+
+@st.composite
+def _ordinary(draw: st.DrawFn) -> Case:
+    columns = draw(st.integers(2, 5))
+    return point(draw(strategies.generators()), columns + draw(st.integers(1, 10)), columns, draw(st.booleans()))
+
+
+@st.composite
+def _in_other_units(draw: st.DrawFn) -> Case:
+    case = draw(_ordinary())
+    return case.in_units([10.0 ** draw(st.integers(-3, 5)) for _ in case.w[1:]])
+
+
+def _shapes() -> list[Case]:
+    generator = np.random.default_rng(0)
+    small = [(1, 2), (1, 3), (1, 3), (2, 2), (3, 3), (3, 3), (5, 5), (2, 5), (3, 2), (8, 3), (40, 3), (5, 40), (9, 140)]
+    tall = [33, 64, 65, 129, 257, 513, 1000, 1025, 2049, 4099, 10_007, 70_001]
+    return [point(generator, *shape, on_grid=False) for shape in small] + [
+        spread_over(probes(7, 3, 1)[0], rows) for rows in tall
+    ]
+
+
+def _special_values() -> list[Case]:
+    case = probes(7, 3, 1)[0]
+    return [
+        replace(case, w=np.zeros(3)),
+        replace(case, w=case.w * [1, 0, 1]),
+        replace(case, labels=np.zeros(7)),
+        replace(case, labels=np.ones(7)),
+        replace(case, rows=case.rows * [1, 0, 1]),
+        replace(case, rows=np.tile(case.rows[:1], (7, 1))),
+        case.in_units([1e4, 1e-3]),
+    ]
+
+
+def _rescaled(units: list[float], means: list[float]) -> Case:
+    case = gentle(np.random.default_rng(13), 24, 2)
+    return replace(case, rows=np.round((case.rows + [0, *means]) * [1, *units], 6))  # noqa: RUF005
+
+
+def _leverage() -> list[Case]:
+    """Full Newton steps from zero overshoot on these; larger units keep a ridge from saving them."""
+    found = [
+        ([0, 0, 0, 80, 1, 2], [0, 1, 0, 1, 1, 0]),
+        ([0, -1, 0, 80, 80, 5], [1, 0, 1, 0, 0, 0]),
+        ([1, -1, 1, 80, 0, -1], [0, 1, 1, 0, 1, 0]),
+    ]
+    return [
+        Case(np.c_[np.ones(6), np.multiply(x, unit)], np.array(y, float), np.zeros(2), np.array([60, 1, 1, 1, 1, 1]))
+        for unit in (1, 10)
+        for x, y in found
+    ]
+
+
+def _with_step(cases: st.SearchStrategy[Case], steps: list[float]) -> st.SearchStrategy[Case]:
+    return st.builds(lambda case, step: replace(case, step=step), cases, st.sampled_from(steps))
+
+
+_gentle = st.builds(gentle, strategies.generators(), st.integers(12, 60), st.integers(1, 3))
+
+ORDINARY = Family(_ordinary(), lambda: probes(7, 3, 2))
+SHAPES = Family(st.builds(point, strategies.generators(), st.integers(1, 6), st.integers(2, 7)), _shapes, 9)
+VALUES = Family(_in_other_units(), _special_values, 15)
+LARGE_LOGITS = Family(st.builds(with_logits, _ordinary(), st.sampled_from([12, 25, 40, 120, 800, 1e5])), extremes, 15)
+STEPS = Family(
+    _with_step(_ordinary(), [0.01, 1.0, 8.0]), lambda: [replace(probes(7, 3, 1)[0], step=s) for s in (1, 0.01, 64)], 9
+)
+# Here `step` is a multiple of the threshold that the property is about.
+BELOW_THRESHOLD = Family(_with_step(strategies.well_posed().map(from_data), [0.95, 0.7, 0.3, 0.05]), examples=12)
+ABOVE_THRESHOLD = Family(_with_step(strategies.well_posed().map(from_data), [1.05, 1.5, 3, 10]), examples=12)
+GENTLE = Family(_gentle, fit_probes, 8)
+FEW_GENTLE = Family(_gentle, lambda: fit_probes()[:1], 3)
+MANY_ROWS = Family(None, lambda: [spread_over(_rescaled([1, 1], [0, 0]), rows) for rows in (700, 12_001)])
+UNSCALED = Family(None, lambda: [_rescaled([6, 0.6], [0, 0]), _rescaled([1, 1], [3, -2])])
+WILD_SCALES = Family(
+    None, lambda: [_rescaled([100, 1], [3, 0]), _rescaled([1e4, 0.1], [5, 0]), _rescaled([1, 1e-3], [0, 0])]
+)
+LEVERAGE = Family(None, _leverage)
+HARSH = Family(
+    st.one_of(
+        strategies.badly_scaled(4), strategies.correlated(), strategies.unbalanced(), strategies.well_posed()
+    ).map(from_data),
+    lambda: WILD_SCALES.fixed() + _leverage(),
+)

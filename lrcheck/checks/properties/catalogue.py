@@ -1,0 +1,217 @@
+"""Every property, in the order in which it is tried: causes come before their consequences."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from lrcheck.checks import families
+from lrcheck.checks.cases import MORE_ROWS, Case, probes
+from lrcheck.checks.causes.answers import Setting
+from lrcheck.checks.causes.words import Cause, cause
+from lrcheck.checks.families import Family
+from lrcheck.checks.parts import Derivative, Part, Predictor, Solver
+from lrcheck.checks.properties import derivatives, predictions, solvers, training
+from lrcheck.checks.trial import Trial
+
+Judge = Callable[[Trial, Any, Case], str | None]
+Explain = Callable[[Trial, Any, list[Case]], Cause]
+
+
+class Property(NamedTuple):
+    name: str
+    judge: Judge
+    family: Family
+    explain: Explain
+    ordinary: bool = True  # whether its cases are. On others, a failure is only fragile or says nothing.
+    at_large_logits: bool = False
+    confirms: bool = False  # a second opinion, which even a fragile part would spoil
+    relies_on: tuple[str, ...] = ()  # the kinds of companion whose faults would show here too
+    shrinks: int = 300  # attempts at a smaller case
+    setting: Setting | None = None  # for the answer of a fit
+
+
+class Check(NamedTuple):
+    """One property of one part."""
+
+    name: str
+    part: Part
+    property: Property
+
+
+def catalogue(parts: list[Part], harsh: bool = False, own_data: Family | None = None) -> list[Check]:
+    functions = [part for part in parts if isinstance(part, Derivative)]
+    stages: list[tuple[Part, list[Property]]] = [
+        *((part, _alone(part, own_data)) for part in functions),
+        *((part, [_agreement(part)]) for part in functions),
+        *((part, _second_opinions(part)) for part in functions),
+        *((part, _solver(part, harsh, own_data)) for part in parts if isinstance(part, Solver)),
+        *((part, [_PREDICTS._replace(family=_FEW)]) for part in parts if isinstance(part, Predictor)),
+    ]
+    suffixes = _suffixes(parts)
+    return [Check(f"{part.kind}_{each.name}{suffixes[part]}", part, each) for part, stage in stages for each in stage]
+
+
+def _suffixes(parts: list[Part]) -> dict[Part, str]:
+    """The first part of a kind gives its properties their plain names, and the others add their own."""
+    seen: Counter[tuple[str, str]] = Counter()
+    suffixes = {}
+    for part in parts:
+        is_first = all(kind != part.kind for kind, _ in seen)
+        seen[part.kind, part.label] += 1
+        count = seen[part.kind, part.label]
+        suffixes[part] = "" if is_first else f"[{part.label}]" if count == 1 else f"[{part.label} {count}]"
+    return suffixes
+
+
+def _only(key: str) -> Explain:
+    return lambda trial, part, failures: cause(key)
+
+
+_FEW = families.ORDINARY._replace(strategy=None)
+_PREDICTS = Property(
+    "predicts_from_its_weights", predictions.follow_the_weights, _FEW, predictions.why_predictions_differ, shrinks=0
+)
+
+
+def _alone(part: Derivative, own_data: Family | None) -> list[Property]:
+    logistic = partial(Property, judge=derivatives.is_logistic, explain=derivatives.why_not_logistic)
+    if part.variant:
+        return [logistic("is_logistic", family=_FEW)]
+    found = [
+        Property("keeps_arguments", derivatives.keeps_arguments, _FEW, derivatives.why_arguments_change),
+        Property("is_repeatable", derivatives.is_repeatable, _FEW, derivatives.why_not_repeatable),
+    ]
+    if part.kind == "update":
+        found.append(
+            Property("is_linear_in_step", derivatives.is_linear_in_step, families.STEPS, derivatives.why_not_linear)
+        )
+    found += [
+        logistic("is_logistic", family=families.ORDINARY),
+        logistic("on_any_shape", family=families.SHAPES, ordinary=False),
+        logistic("on_any_values", family=families.VALUES, ordinary=False),
+    ]
+    if own_data:
+        found.append(logistic("on_your_data", family=own_data))
+    large = Property(
+        "at_large_logits", derivatives.survives_large_logits, families.LARGE_LOGITS, derivatives.why_fragile
+    )
+    found.append(large._replace(at_large_logits=True))
+    return [each._replace(relies_on=("grad",)) for each in found] if part.kind == "update" else found
+
+
+def _agreement(part: Derivative) -> Property:
+    # A setting that was seen in a call may have been worked out from that call's number of rows.
+    family = Family(None, lambda: probes(MORE_ROWS, 5, 3)) if part.plan.seen else families.ORDINARY
+    relies_on = ("grad",) if part.kind == "update" else ()
+    return Property(
+        "agrees",
+        derivatives.agrees,
+        family,
+        derivatives.why_disagrees,
+        relies_on=relies_on,
+        shrinks=0 if part.plan.seen else 300,
+    )
+
+
+def _second_opinions(part: Derivative) -> list[Property]:
+    found = []
+    if part.variant:
+        return found
+    if (lower := derivatives.lower_part(part)) and lower.columns == part.columns and part.declared:
+        differences = Property(
+            "matches_differences", derivatives.matches_differences, families.VALUES, _only("unexplained.differences")
+        )
+        found.append(differences._replace(relies_on=(lower.kind,)))
+    if part.kind == "hess":
+        found.append(
+            Property(
+                "is_symmetric_psd",
+                derivatives.is_symmetric_psd,
+                families.LARGE_LOGITS,
+                _only("wrong-hessian.indefinite"),
+                at_large_logits=not part.declared,
+            )
+        )
+    if part.kind == "update":
+        dynamics = partial(Property, explain=_only("wrong-step.threshold"), relies_on=("grad", "loss"))
+        found += [
+            dynamics("descends_below_safe_step", derivatives.descends_below_safe_step, families.BELOW_THRESHOLD),
+            dynamics("attracted_below_critical_step", derivatives.has_the_predicted_rate, families.BELOW_THRESHOLD),
+            dynamics("repelled_above_critical_step", derivatives.has_the_predicted_rate, families.ABOVE_THRESHOLD),
+        ]
+    return [each._replace(confirms=True) for each in found]
+
+
+def _solver(part: Solver, harsh: bool, own_data: Family | None) -> list[Property]:
+    found = []
+    if watch := part.watch:
+        first = Family(None, lambda: [watch.case])
+        both = Family(None, lambda: [each.case for each in (watch, watch.rule and watch.on_more_rows) if each])
+        found += [
+            Property("follows_the_gradient", training.follows_the_gradient, both, training.why_off_the_gradient, relies_on=("grad", "hess", "update"), shrinks=0),
+            Property("agrees", training.agrees, first, training.why_disagrees, confirms=False, relies_on=_DERIVATIVES, shrinks=0),
+        ]  # fmt: skip
+    if part.variant:
+        return found
+    one = families.FEW_GENTLE._replace(strategy=None)
+    if part.has_answers:
+        found.append(
+            Property(
+                "keeps_arguments",
+                derivatives.keeps_arguments,
+                one,
+                derivatives.why_arguments_change,
+                shrinks=_FIT_SHRINKS,
+            )
+        )
+    if predictions.predicting_methods(part):
+        found.append(_PREDICTS._replace(family=one if part.rule else families.FEW_GENTLE))
+    return found + (_answers(part, harsh, own_data) if part.has_answers else [])
+
+
+_DERIVATIVES = ("loss", "grad", "hess", "update")
+_FIT_SHRINKS = 25
+
+
+def _answers(part: Solver, harsh: bool, own_data: Family | None) -> list[Property]:
+    shrinks = _FIT_SHRINKS if part.declared else 0
+    of_answers = partial(Property, relies_on=_DERIVATIVES, shrinks=shrinks)
+    gentle, few = families.GENTLE, families.FEW_GENTLE
+    if not part.declared:  # a file may hold many slow loops
+        gentle, few = gentle._replace(strategy=None), few._replace(strategy=None)
+    settings = [
+        ("is_optimal", solvers.is_optimal_where_easy, gentle, Setting.GENTLE),
+        ("on_many_rows", solvers.is_optimal_where_easy, families.MANY_ROWS, Setting.MANY_ROWS),
+        ("on_unscaled_data", solvers.is_optimal, families.UNSCALED, Setting.UNSCALED),
+        ("is_stable_on_wild_scales", solvers.is_stable, families.WILD_SCALES, Setting.WILD),
+        ("is_stable_with_leverage", solvers.is_stable, families.LEVERAGE, Setting.LEVERAGE),
+        ("on_your_data", solvers.is_optimal, own_data, Setting.OWN_DATA),
+        ("on_harsh_data", solvers.is_optimal, families.HARSH if harsh else None, Setting.HARSH),
+    ]
+    found = [
+        of_answers(name, judge, family, partial(solvers.why_not_optimal, setting=setting), setting=setting)
+        for name, judge, family, setting in settings
+        if family
+    ]
+    invariance = partial(of_answers, family=few, setting=Setting.UNSCALED)
+    found += [
+        invariance("ignores_row_order", solvers.ignores_row_order, explain=_only("not-invariant.order")),
+        invariance("mirrors_label_flips", solvers.mirrors_label_flips, explain=_only("not-invariant.labels")),
+        invariance("follows_units", solvers.follows_units, explain=_only("not-invariant.units")),
+    ]
+    if part.accepts_weights:
+        found.append(of_answers("weights_repeat_rows", solvers.weights_repeat_rows, few, _only("row-weights.samples")))
+    if harsh:
+        found.append(
+            of_answers(
+                "agrees_with_peers",
+                solvers.agrees_with_peers,
+                families.HARSH,
+                _only("peer-mismatch.peers"),
+                setting=Setting.HARSH,
+            )
+        )
+    return found

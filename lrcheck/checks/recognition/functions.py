@@ -1,0 +1,191 @@
+"""Which of a function's results are a loss, a gradient, a Hessian, an update or predictions."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+import numpy as np
+
+from lrcheck.checks.cases import FEW_ROWS, USUAL_COLUMNS, Case, Moot, probes
+from lrcheck.checks.causes import predictions
+from lrcheck.checks.conventions import read, truth
+from lrcheck.checks.outputs import Outputs, Reader, outputs, readers
+from lrcheck.checks.parts import Derivative, Misbehaviour, Part, Predictor, answer_shape
+from lrcheck.checks.recognition.obstacles import Attempts
+from lrcheck.usercode.plans import Plan
+from lrcheck.usercode.roles import Role
+from lrcheck.usercode.watching import Limit
+
+CALLS = 6  # enough equations to fit a loss with its ridge
+NEAR = 3e-3  # a misfit that a padded logarithm may explain
+MOST_SUSPECTS = 16
+_PATIENCE = 40  # further plans to try once some result is right and another is not
+_LINES, _SECONDS = 10_000, 1.0
+_SEARCH_SECONDS = 3.0
+
+
+@dataclass
+class Findings:
+    """What the search over plans came to."""
+
+    right: list[Part] = field(default_factory=list)
+    doubtful: list[Part] = field(default_factory=list)  # other results of the same call
+    suspects: list[Part] = field(default_factory=list)  # of the right shape, where nothing was right
+    attempts: Attempts = field(default_factory=Attempts)
+
+
+def recognise(name: str, plans: Iterable[Plan], kinds: Sequence[str], most: int, declared: bool = False) -> Findings:
+    found, seen, since_right = Findings(), set(), 0
+    deadline = time.thread_time() + _SEARCH_SECONDS
+    for plan in islice(plans, most):
+        if found.attempts and time.thread_time() > deadline:
+            break
+        if found.right and (not found.doubtful or (since_right := since_right + 1) > _PATIENCE):
+            break
+        cases = probes(FEW_ROWS, plan.columns or USUAL_COLUMNS, CALLS)
+        try:
+            first = _outputs(plan, cases[0], declared)
+        except (Exception, SystemExit) as error:
+            found.attempts.record(plan, error)
+            if isinstance(error, TimeoutError):
+                break
+            if (
+                "predict" in kinds
+                and not found.right
+                and _is_usual(plan)
+                and (by_row := _predictor(name, plan, row_by_row=True))
+            ):
+                found.right = [by_row] if _predicts_rightly(by_row) else []
+            continue
+        found.attempts.record(plan, None)
+        if (key := (plan.has(Role.Y), *(value.tobytes() for value in first.values()))) in seen:
+            continue
+        seen.add(key)
+        right, others = _classified(name, plan, kinds, first, declared)
+        if len(right) > len(found.right):
+            found.right, found.doubtful = right, others
+        elif len(found.suspects) < MOST_SUSPECTS:
+            found.suspects += others
+    return found
+
+
+def _is_usual(plan: Plan) -> bool:
+    return all(fill.form is None or fill.form.shape in ("plain", "scalar") for fill in plan.fills.values())
+
+
+def _outputs(plan: Plan, case: Case, declared: bool) -> Outputs:
+    values = plan.values(case)
+    limit = Limit(math.inf, math.inf) if declared else Limit(_LINES, _SECONDS)
+    if (outcome := limit.run(lambda: plan.routine.invoke(values, plan.instance))) is None:
+        raise TimeoutError("it runs too long for one formula")
+    return outputs(outcome)
+
+
+def _classified(
+    name: str, plan: Plan, kinds: Sequence[str], first: Outputs, declared: bool
+) -> tuple[list[Part], list[Part]]:
+    """The parts that are right under this plan, and those that only have the right shape."""
+    right: list[Part] = []
+    wrong: list[Derivative] = []
+    used: set[str] = set()
+    for kind in (kind for kind in kinds if kind != "predict" and _can_be(kind, plan)):
+        candidates = [
+            Derivative(kind, name, plan, declared, reader=each) for each in _readers(kind, plan, first, declared)
+        ]
+        if lawful := next(filter(None, map(_lawful, candidates)), None):
+            right.append(lawful)
+            used |= set(lawful.reader.keys)
+        else:
+            wrong += [each for each in candidates[:1] if not each.reader.summed]
+    others: list[Part] = [each for each in wrong if not any(_overlap(key, used) for key in each.reader.keys)]
+    if "predict" in kinds and not right and (predictor := _predictor(name, plan, row_by_row=False)):
+        return ([predictor], []) if _predicts_rightly(predictor) else ([], [*others, predictor])
+    return right, others
+
+
+def _overlap(key: str, used: set[str]) -> bool:
+    return any(key.startswith(other) or other.startswith(key) for other in used)
+
+
+def _can_be(kind: str, plan: Plan) -> bool:
+    has_rows = plan.has(Role.X) or plan.has(Role.TABLE)
+    has_labels = plan.has(Role.Y) or plan.has(Role.TABLE)
+    needs = {"loss": has_labels, "grad": has_rows and has_labels, "hess": has_rows}
+    return needs.get(kind, has_rows and has_labels and plan.has(Role.W) and plan.has(Role.STEP))
+
+
+def _readers(kind: str, plan: Plan, found: Outputs, declared: bool) -> list[Reader]:
+    candidates = readers(found, answer_shape(kind, plan.columns or USUAL_COLUMNS), plan.intercept)[:6]
+    if kind == "loss" and not declared:
+        candidates += [Reader((key,), summed=True) for key, value in found.items() if value.size == FEW_ROWS][:2]
+    return candidates
+
+
+def _lawful(part: Derivative) -> Derivative | None:
+    """The part, with its sign if that is its author's to choose, if it is a logistic regression's."""
+    cases = probes(FEW_ROWS, part.columns or USUAL_COLUMNS, CALLS if part.kind == "loss" else 4)
+    with suppress(Misbehaviour, Moot):
+        reading = read(
+            part.kind, cases, [part.value(case) for case in cases], lambda c: [truth(part.kind, c.likelihood, c.w)]
+        )
+        if reading.misfit > NEAR:
+            return None
+        if reading.shares[0] < 0 and not part.declared and part.kind != "update":
+            part = replace(part, sign=-1)
+        # It may run only at this width.
+        for candidate in (part, replace(part, plan=replace(part.plan, columns=len(cases[0].w))))[
+            : 1 if part.declared else 2
+        ]:
+            if candidate.is_lawful:
+                return candidate
+            if _runs(candidate):
+                break
+    return None
+
+
+def _runs(part: Derivative) -> bool:
+    with suppress(Misbehaviour, Moot):
+        return part.computed is not None
+    return False
+
+
+def _predictor(name: str, plan: Plan, row_by_row: bool) -> Predictor | None:
+    if not (plan.has(Role.X) and plan.has(Role.W)):
+        return None
+    predictor = Predictor("predict", name, plan, row_by_row=row_by_row)
+    with suppress(Misbehaviour, Moot):
+        if Limit(_LINES, _SECONDS).run(lambda: predictor.value(spanning_rows(plan))) is not None:
+            return predictor
+    return None
+
+
+def spanning_rows(plan: Plan) -> Case:
+    rows = predictions.spanning_case(probes(FEW_ROWS, 3, 1)[0].with_columns(plan.columns).w)
+    assert rows is not None
+    return rows
+
+
+def _predicts_rightly(part: Predictor) -> bool:
+    rows = spanning_rows(part.plan)
+    return predictions.follow(part.value(rows), rows.X @ rows.w)
+
+
+def distinct(parts: Iterable[Part]) -> Iterator[Part]:
+    """The first of each kind."""
+    kinds = set()
+    for part in parts:
+        if part.kind not in kinds:
+            kinds.add(part.kind)
+            yield part
+
+
+def is_constant(part: Derivative) -> bool:
+    with suppress(Misbehaviour, Moot):
+        values = [part.value(case) for case in probes(FEW_ROWS, part.columns or USUAL_COLUMNS, 3)]
+        return bool(np.isfinite(values).all() and not np.ptp(values, axis=0).any())
+    return False

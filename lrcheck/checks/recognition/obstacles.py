@@ -1,0 +1,70 @@
+"""Why a routine could not be judged, and when that is the routine's own fault."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from lrcheck.usercode import bytecode
+from lrcheck.usercode.plans import Plan
+from lrcheck.usercode.routines import Routine
+from lrcheck.usercode.source import describe_error, is_users_class, place_of_error
+
+
+@dataclass
+class Attempts:
+    """What came of the calls that were tried."""
+
+    ran: list[Plan] = field(default_factory=list)
+    failed: list[tuple[Plan, BaseException]] = field(default_factory=list)
+
+    def record(self, plan: Plan, error: BaseException | None) -> None:
+        if error is None:
+            self.ran.append(plan)
+        else:
+            self.failed.append((plan, error))
+
+    def __len__(self) -> int:
+        return len(self.ran) + len(self.failed)
+
+    def own_fault(self) -> Plan | None:
+        """A plan that meets an error which no input could have avoided, if none ran."""
+        return (
+            None if self.ran else next((plan for plan, error in self.failed if _is_a_slip(plan.routine, error)), None)
+        )
+
+    def reason(self, routine: Routine) -> str:
+        if not self.failed:
+            return "lrcheck could not tell where its data go. A call of it in the file would show how"
+        error = max((error for _, error in self.failed), key=_depth)
+        place = place_of_error(error)
+        where = f" at line {place.line}" if place else ""
+        absent = sorted(routine.program.importer.absent) if routine.program else []
+        advice = "A call of it in the file, with its data at hand, would show how to call it; so would --set NAME=VALUE"
+        if absent and routine.uses_an_absent_package:
+            advice = f"It may need {absent[0]}, which is not installed or not beside the file"
+        return f"every call that lrcheck tried raised, such as {describe_error(error)}{where}. {advice}"
+
+
+def _depth(error: BaseException) -> int:
+    """The call that got furthest says the most."""
+    place = place_of_error(error)
+    return place.line if place else 0
+
+
+def _is_a_slip(routine: Routine, error: BaseException) -> bool:
+    """A name that nothing defines, or a call of the author's own function with the wrong arguments."""
+    program = routine.program
+    if program is None or place_of_error(error) is None or routine.is_loop:
+        return False
+    if isinstance(error, UnboundLocalError):
+        return True
+    if isinstance(error, NameError):
+        return error.name not in program.bound_names and "*" not in program.bound_names
+    if isinstance(error, AttributeError) and is_users_class(type(error.obj)) and not program.importer.absent:
+        codes = (bytecode.plain_function(member) for base in type(error.obj).__mro__ for member in vars(base).values())
+        stored = {name for each in codes if each for name in bytecode.operands(each.__code__, "STORE_ATTR")}
+        return error.name not in stored | program.stored_attributes and "setattr" not in routine.names
+    if isinstance(error, TypeError):
+        own = {code.co_qualname for code in routine.reach[1:]}
+        return str(error).partition("() ")[0] in own
+    return False

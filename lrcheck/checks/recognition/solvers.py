@@ -1,0 +1,169 @@
+"""Find a call under which a routine trains: one whose loop can be read, or failing that, whose answer can."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from lrcheck.checks.cases import Case, Unjudged, fit_probes
+from lrcheck.checks.causes import updates
+from lrcheck.checks.outputs import outputs, readers
+from lrcheck.checks.parts import Misbehaviour, Solver, guarded
+from lrcheck.checks.recognition.obstacles import Attempts
+from lrcheck.checks.watches import Watch
+from lrcheck.objective import Array
+from lrcheck.usercode.plans import Plan
+from lrcheck.usercode.roles import Role
+from lrcheck.usercode.routines import Outcome
+from lrcheck.usercode.trajectories import changing_variables
+from lrcheck.usercode.values import numbers
+from lrcheck.usercode.watching import Limit
+
+MOST_PLANS = 400
+_MOST_SUSPECTS = 8
+_IDLE_RUNS = 6  # that end well with nothing changing in any loop, before we conclude that it does not train
+_ANSWER_LINES, _ANSWER_SECONDS = 200_000, 1.0
+
+
+@dataclass
+class Search:
+    watch: Watch | None = None  # its rule is right, or its fault is known
+    suspects: list[Watch] = field(default_factory=list)  # something changes in a loop, by no known rule
+    attempts: Attempts = field(default_factory=Attempts)
+
+
+def search(plans: Iterable[Plan], binding: Callable[[Plan], bool], most: int = MOST_PLANS) -> Search:
+    """Code is judged by its best layout, unless `binding` says that a plan is how it is really called."""
+    found, seen, interrupted = Search(), set(), None
+    for plan in islice(plans, most):
+        watch = Watch.of(plan)
+        found.attempts.record(plan, watch.error)
+        if (key := _fingerprint(watch)) is None:
+            if len(found.attempts.ran) >= _IDLE_RUNS and not seen:
+                break
+            continue
+        if key in seen:
+            continue
+        seen.add(key)
+        if watch.rule and not updates.fault(watch):
+            if watch.error is None:
+                return replace(found, watch=_with_intercept(watch))
+            interrupted = interrupted or watch
+        elif binding(plan) and (watch.error is None or watch.trajectories):
+            found.suspects.insert(0, watch)
+            return replace(found, watch=watch if updates.fault(watch) else interrupted)
+        else:
+            found.suspects.append(watch)
+        if len(seen) >= _MOST_SUSPECTS:
+            break
+    best = interrupted or _likeliest_fault(found.suspects)
+    return replace(found, watch=best and _with_intercept(best))
+
+
+def _likeliest_fault(suspects: list[Watch]) -> Watch | None:
+    """A wrong layout can make right code climb or broadcast, so such causes count only if every layout fails."""
+    faulty = []
+    for watch in sorted(suspects, key=lambda each: each.rule is None):
+        if why := updates.fault(watch):
+            if why.key not in updates.VAGUE:
+                return watch
+            faulty.append(watch)
+    return faulty[0] if faulty and len(faulty) == len(suspects) else None
+
+
+def _fingerprint(watch: Watch) -> tuple[object, ...] | None:
+    """Equal for plans that make no difference to the run, and None if nothing in it changes."""
+    passes = [each for each in watch.recording.passes.values() if each]
+    values = [
+        each[0].after[key].tobytes() for each in passes for key in changing_variables(each) if key in each[0].after
+    ]
+    return (watch.error is None, *values) if values else None
+
+
+def _with_intercept(watch: Watch) -> Watch:
+    """A loop that has no intercept of its own may be meant to get the ones."""
+    plan, rule = watch.plan, watch.rule
+    if (
+        rule is None
+        or rule.trajectory.weights.has_intercept
+        or plan.ones
+        or plan.seen
+        or watch.given is None
+        or plan.columns == 2
+    ):
+        return watch
+    intercept = "last" if "ridge but the last" in rule.shares else "first"
+    other = Watch.of(replace(plan, ones=True, intercept=intercept, columns=plan.columns and plan.columns - 1))
+    has_intercept = other.rule and other.rule.trajectory.weights.has_intercept
+    return other if has_intercept and not other.error and updates.fault(other) == updates.fault(watch) else watch
+
+
+def answer_readers(solver: Solver) -> Iterator[Solver]:
+    """The solver with each way of reading its answer, the documented ones first."""
+    plan, case = solver.plan, fit_probes(solver.columns)[0]
+
+    def train() -> Outcome:
+        return plan.call(case)
+
+    outcome = guarded(
+        solver.label,
+        train if solver.declared and not solver.rule else lambda: Limit(_ANSWER_LINES, _ANSWER_SECONDS).run(train),
+    )
+    if outcome is None:
+        return
+    found = outputs(outcome, with_instance=True)
+    candidates = readers(found, (len(case.w),), "last" if plan.intercept == "separate" else plan.intercept)
+    candidates.sort(key=lambda reader: reader.keys != ("self.intercept_", "self.coef_") or plan.ones)
+    if outcome.instance is not None:
+        candidates += [each._replace(intercept_last=True) for each in candidates if len(each.keys) == 1]
+    yield from (replace(solver, reader=each) for each in candidates[:8])
+    for method in ("decision_function", "predict_proba"):
+        if hasattr(outcome.instance, method):
+            yield replace(solver, reader=partial(_weights_from_predictions, method, plan.ones))
+
+
+def _weights_from_predictions(method: str, has_ones: bool, outcome: Outcome, size: int) -> Array:
+    """For a model, such as a pipeline, whose own weights are not in the units of X."""
+    columns = size if has_ones else size - 1
+    nudge = 1.0 if method == "decision_function" else 1e-2  # probabilities must not saturate
+    X = np.vstack([np.zeros(columns), nudge * np.eye(columns)])
+    values = numbers(guarded("estimator", lambda: getattr(outcome.instance, method)(X)))
+    if values is None or values.squeeze().shape not in ((len(X),), (len(X), 2)):
+        shape = () if values is None else values.shape
+        raise Misbehaviour("estimator", f"gives {method} of shape {shape} for {len(X)} rows", shape=())
+    logits = values[:, 1] if values.shape == (len(X), 2) else values.ravel()
+    if method == "predict_proba":
+        logits = np.log(logits) - np.log1p(-logits)
+    return np.concatenate([logits[: size - columns], (logits[1:] - logits[0]) / nudge])
+
+
+def is_optimal_for_some_ridge(solver: Solver, tol: float) -> bool:
+    with suppress(Misbehaviour, Unjudged):
+        return solver.implied(tol) is not None
+    return False
+
+
+def returning_its_weights(solver: Solver) -> Solver | None:
+    """The reading of a watched solver's result that gives the weights at which its loop ends."""
+    case: Case = fit_probes(solver.columns)[0]
+    with suppress(Misbehaviour, Unjudged):
+        answer = solver.solve(case)
+        found = outputs(answer.outcome, with_instance=True) if answer.outcome else {}
+        for reader in readers(
+            found, answer.w.shape, "last" if solver.plan.intercept == "separate" else solver.plan.intercept
+        ):
+            if np.allclose(reader.read(found, answer.w.shape), answer.w):  # type: ignore[arg-type]
+                return replace(solver, reader=reader)
+    return None
+
+
+def with_and_without_ones(plans: Iterable[Plan]) -> Iterator[Plan]:
+    for plan in plans:
+        yield plan
+        if not plan.ones and not plan.has(Role.B) and not plan.seen:
+            yield replace(plan, ones=True, intercept="last" if plan.intercept == "last" else "first")

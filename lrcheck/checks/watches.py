@@ -1,0 +1,187 @@
+"""One training run under the tracer, on a problem that we know, and the rule that its updates follow."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import FrameType
+
+import numpy as np
+
+from lrcheck.checks.cases import MORE_ROWS, Case, training_probe
+from lrcheck.checks.conventions import Convention, tidy
+from lrcheck.objective import Array
+from lrcheck.usercode import rules
+from lrcheck.usercode.bytecode import Loop
+from lrcheck.usercode.isolation import reseed
+from lrcheck.usercode.plans import Plan
+from lrcheck.usercode.roles import Role
+from lrcheck.usercode.routines import Outcome
+from lrcheck.usercode.rules import Rule
+from lrcheck.usercode.trajectories import Design, Trajectory, trajectories
+from lrcheck.usercode.watching import Recorder
+
+MANY_ROWS = 70  # more than two of the usual batches
+PASSES, LINES, SECONDS = 26, 8000, 1.0
+OWN_DATA_LINES = 150_000
+_RIDGES = ("ridge on all", "ridge", "ridge but the last")
+
+
+@dataclass(eq=False)
+class Watch:
+    plan: Plan
+    case: Case
+    recording: Recorder
+    outcome: Outcome | None
+    error: BaseException | None
+
+    @classmethod
+    def of(
+        cls,
+        plan: Plan,
+        case: Case | None = None,
+        passes: int = PASSES,
+        nudge: Callable[[FrameType, Loop], None] | None = None,
+    ) -> Watch:
+        case = case or training_probe(MORE_ROWS, plan.columns)
+        on_probe = plan.has(Role.Y) or plan.has(Role.TABLE) or plan.has(Role.PAIRS)
+        lines = LINES * passes // PASSES if on_probe else OWN_DATA_LINES
+        longest = max(case.n + 2, passes) if on_probe else math.inf
+        recording = Recorder(lines, SECONDS, plan.routine.shared, passes, longest, nudge)
+        reseed()
+        try:
+            values = plan.values(case)
+            outcome = recording.run(lambda: plan.routine.invoke(values, plan.instance))
+        except (Exception, SystemExit) as error:
+            return cls(plan, case, recording, None, error)
+        return cls(plan, case, recording, outcome, None)
+
+    @cached_property
+    def given(self) -> Design | None:
+        """None if the routine ran on its own data."""
+        plan = self.plan
+        if not (plan.has(Role.Y) or plan.has(Role.TABLE) or plan.has(Role.PAIRS)):
+            return None
+        return Design(self.case.X[:, 1:], self.case.y, plan.intercept if plan.ones else None)
+
+    @cached_property
+    def trajectories(self) -> list[Trajectory]:
+        found = trajectories(self.recording, self.given)
+        # An error may have cut an update in two.
+        return [each for each in found if self.error is None or len(each.passes) > 2]
+
+    @cached_property
+    def likely_trajectories(self) -> list[Trajectory]:
+        """If the logits are wrong, no weights feed them, and any candidate may be the one."""
+        return [each for each in self.trajectories if each.feeds_the_logits] or self.trajectories
+
+    @cached_property
+    def rule(self) -> Rule | None:
+        """The right formula that fits, if any does. Its step, penalty and rows are not yet judged."""
+        rough = None
+        for rule in rules.rules(self.likely_trajectories):
+            if rule.exact:
+                return rule
+            rough = rough or rule
+        # Code may model class 0 throughout, with every sign to match.
+        flipped = [
+            replace(each, design=replace(each.design, y=1 - each.design.y)) for each in self.likely_trajectories[:2]
+        ]
+        mirrored = (rules.descent(each.readable()) for each in flipped)
+        return rough or next((rule for rule in mirrored if rule and rule.exact and rule.step > 0), None)
+
+    @cached_property
+    def on_more_rows(self) -> Watch | None:
+        """A second run, which tells a sum from a mean, and a batch from all the rows."""
+        if self.given is None:
+            return None
+        watch = Watch.of(self.plan, training_probe(MANY_ROWS, self.plan.columns))
+        return watch if watch.rule else None
+
+    @cached_property
+    def trains_on_given_data(self) -> bool:
+        """With an intercept, and neither rescaled nor split."""
+        if not (self.rule and self.given and self.rule.trajectory.weights.has_intercept):
+            return False
+        design = self.rule.trajectory.design
+        return np.array_equal(design.X, self.given.X) and np.array_equal(design.y, self.given.y)
+
+    @cached_property
+    def rescaling(self) -> Array | None:
+        """The matrix that takes the given rows, ones included, to those of the loop."""
+        if not (self.rule and self.given):
+            return None
+        X, trajectory = self.case.X, self.rule.trajectory
+        A, places = trajectory.A, self.given_rows(trajectory.design)
+        if places is not None and np.array_equal(self.given.y[places], trajectory.design.y):
+            return np.eye(X.shape[1])[:, -A.shape[1] :]
+        if len(A) != len(X) or not np.array_equal(trajectory.design.y, self.given.y):
+            return None
+        matrix = np.linalg.lstsq(X, A)[0]
+        return matrix if np.allclose(X @ matrix, A, atol=1e-6 * np.abs(A).max()) else None
+
+    def given_rows(self, design: Design) -> Array | None:
+        """Which of the given rows a design holds, if it holds no others."""
+        if self.given is None or design.X.shape[1] != self.given.X.shape[1]:
+            return None
+        same = np.isclose(design.X[:, None], self.given.X, rtol=1e-6, atol=0).all(2)
+        places: Array = same.argmax(1)
+        return places if same.any(1).all() else None
+
+    @property
+    def ridge(self) -> float:
+        """As l2 on the summed loss of all the rows."""
+        assert self.rule is not None
+        trajectory = self.rule.trajectory
+        return sum(map(self.rule.relative, _RIDGES)) * len(trajectory.design.y) / trajectory.batch_size
+
+    @property
+    def penalizes_intercept(self) -> bool:
+        return bool(self.rule and "ridge on all" in self.rule.shares and "ridge" not in self.rule.shares)
+
+    @cached_property
+    def convention(self) -> Convention | None:
+        """None if its objective is not the plain or the ridge one."""
+        if self.rule is None or {"l1", "l1 on all", "class 1"} & self.rule.shares.keys():
+            return None
+        if self.ridge <= 0:
+            return Convention(None)
+        rows, power = len(self.rule.trajectory.design.y), 0
+        if (other := self.on_more_rows) and other.rule and other.ridge > 0:
+            growth = math.log(other.ridge / self.ridge) / math.log(len(other.rule.trajectory.design.y) / rows or 2)
+            if abs(growth - (power := round(growth))) > 1e-3:
+                return None
+        l2 = tidy(self.ridge / rows**power, 1e-6 if self.rule.exact else 1e-3)
+        return Convention(None, l2=l2, l2_power=power, penalize_intercept=self.penalizes_intercept)
+
+    @property
+    def momentum(self) -> float:
+        return self.rule.shares.get("momentum", 0.0) if self.rule else 0.0
+
+    @cached_property
+    def reduction(self) -> str | None:
+        """Whether the step multiplies a batch's sum or its mean. None if nothing shows which."""
+        assert self.rule is not None
+        rule, other = self.rule, self.on_more_rows and self.on_more_rows.rule
+        size = rule.trajectory.batch_size
+        if rule.method not in ("descent", "nesterov", "coordinate") or size == 1:
+            return None
+        if other and other.trajectory.batch_size != size:
+            factors = {"sum": 1.0, "mean": size / other.trajectory.batch_size}
+            return next(
+                (name for name in factors if math.isclose(other.step / rule.step, factors[name], rel_tol=1e-3)), None
+            )
+        written = [float(value) for value in rule.trajectory.passes[0].before.values() if value.ndim == 0]
+        written += [value for value in rule.trajectory.loop.code.co_consts if isinstance(value, float)]
+        for name, step in {"sum": abs(rule.step), "mean": abs(rule.step) * size}.items():
+            if any(math.isclose(value, step, rel_tol=1e-5) for value in written):
+                return name
+        return None
+
+    def step_on_sum(self, rows: int) -> float | None:
+        """The step of full-batch descent on so many rows, if it is the same on any data."""
+        if self.rule is None or self.reduction is None:
+            return None
+        return self.rule.step * (self.rule.trajectory.batch_size / rows if self.reduction == "mean" else 1)

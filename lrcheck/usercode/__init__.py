@@ -1,0 +1,1 @@
+"""Other people's code: read it, run it safely enough, call it, and watch its loops."""

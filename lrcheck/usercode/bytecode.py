@@ -1,0 +1,158 @@
+"""What compiled code shows: its loops, what each line writes, and the code that it can reach.
+
+Bytecode serves where the source cannot, since a function typed at a prompt has none.
+"""
+
+import dis
+import inspect
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from itertools import pairwise
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from lrcheck.usercode.source import Place, is_users, is_users_class
+
+_COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+_CACHED = 4096
+
+
+class Loop(NamedTuple):
+    code: CodeType
+    line: int
+    last_line: int
+    counts: bool  # a `for`, not a `while`
+
+    @property
+    def place(self) -> Place:
+        return Place.of(self.code.co_filename, self.line)
+
+
+@dataclass
+class LineEffects:
+    assigns: set[str] = field(default_factory=set)
+    mentions: set[str] = field(default_factory=set)
+    attributes: set[str] = field(default_factory=set)
+    mutates: bool = False  # it may change an object that it mentions
+
+
+@lru_cache(_CACHED)
+def instructions(code: CodeType) -> list[dis.Instruction]:
+    return list(dis.get_instructions(code))
+
+
+def _line(instruction: dis.Instruction) -> int:
+    return (instruction.positions and instruction.positions.lineno) or 0
+
+
+@lru_cache(_CACHED)
+def _loop_spans(code: CodeType) -> dict[int, tuple[int, bool]]:
+    spans: dict[int, tuple[int, bool]] = {}
+    for jump in () if code.co_name in _COMPREHENSIONS else instructions(code):
+        if "JUMP_BACKWARD" in jump.opname:
+            body = [each for each in instructions(code) if jump.argval <= each.offset <= jump.offset and _line(each)]
+            if body:
+                first, last = min(map(_line, body)), max(map(_line, body))
+                spans[first] = (max(last, spans.get(first, (0,))[0]), body[0].opname == "FOR_ITER")
+    return spans
+
+
+def loops(code: CodeType) -> dict[int, Loop]:
+    """Each loop, by the line of its header. A loop is whatever a backward jump spans."""
+    return {line: Loop(code, line, *span) for line, span in _loop_spans(code).items()}
+
+
+@lru_cache(_CACHED)
+def line_effects(code: CodeType) -> Mapping[int, LineEffects]:
+    effects: defaultdict[int, LineEffects] = defaultdict(LineEffects)
+    for each in instructions(code):
+        line = effects[_line(each)]
+        names = each.argval if isinstance(each.argval, tuple) else (each.argval,)
+        action, _, target = each.opname.partition("_")
+        if target in ("ATTR", "METHOD"):
+            line.attributes.add(each.argval)
+            line.mutates |= action == "STORE" or each.argval in ("append", "step")
+        elif action == "STORE" and target in ("SUBSCR", "SLICE"):
+            line.mutates = True
+        elif action in ("LOAD", "STORE") and target.startswith(("FAST", "NAME", "GLOBAL", "DEREF")):
+            (line.assigns if action == "STORE" else line.mentions).update(names)
+    return effects
+
+
+def nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested(constant)
+
+
+def operands(code: CodeType, *operations: str) -> list[Any]:
+    """What these operations act on, in order and once each, inner functions included."""
+    found = (each.argval for inner in nested(code) for each in instructions(inner) if each.opname in operations)
+    return list(dict.fromkeys(found))
+
+
+def attributes_of_self(code: CodeType) -> Iterator[str]:
+    steps = [each for each in instructions(code) if each.opname != "COPY"]  # as in `self.w -= step`
+    for load, access in pairwise(steps):
+        name = load.argval[-1] if isinstance(load.argval, tuple) and load.argval else load.argval
+        if load.opname.startswith(("LOAD_FAST", "LOAD_DEREF", "STORE_FAST_LOAD")) and name in ("self", "this"):
+            if access.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+                yield access.argval
+
+
+def unwrapped(function: Any) -> Any:
+    """The function behind a decorator, even one that does not say what it wraps."""
+    function = inspect.unwrap(function)
+    code = getattr(function, "__code__", None)
+    if code and code.co_flags & inspect.CO_VARARGS and code.co_varnames[: code.co_argcount] in ((), ("self",)):
+        for inner in inspect.getclosurevars(function).nonlocals.values():
+            if isinstance(inner, FunctionType) and inner is not function:
+                return unwrapped(inner)
+    return function
+
+
+def plain_function(value: Any) -> FunctionType | None:
+    """The user's function that runs when this is called, if there is one."""
+    while isinstance(value, partial | staticmethod | classmethod) or inspect.ismethod(value):
+        value = value.func if isinstance(value, partial) else value.__func__
+    if not isinstance(value, FunctionType):
+        return None
+    function = unwrapped(value)
+    return function if isinstance(function, FunctionType) and is_users(function.__code__.co_filename) else None
+
+
+def reach(code: CodeType, namespace: Mapping[str, Any], owner: type | None, scope: Mapping[str, Any]) -> list[CodeType]:
+    """The code itself, then all the user's code that it may call. `scope` overrides `namespace`."""
+    found: list[CodeType] = []
+    waiting: list[tuple[CodeType, Mapping[str, Any], type | None]] = [(code, namespace, owner)]
+    while waiting:
+        current, home, cls = waiting.pop(0)
+        if any(current is each for each in found):
+            continue
+        found += nested(current)
+        names = {name for inner in nested(current) for name in inner.co_names}
+        visible = {**home, **scope} if home is namespace else home
+        values = [visible[name] for name in sorted(names) if name in visible]
+        holders = [value if isinstance(value, ModuleType | type) else type(value) for value in values]
+        callees: list[tuple[Any, type | None]] = [(value, None) for value in values]
+        for holder in filter(_holds_users_code, [*holders, cls]):
+            holder_class = holder if isinstance(holder, type) else None
+            for name in sorted(names | ({"__call__", "forward"} if holder is not cls else set())):
+                callees.append((_member(holder, name), holder_class))
+        for value, holder_class in callees:
+            if function := plain_function(value):
+                waiting.append((function.__code__, function.__globals__, holder_class))
+    return found
+
+
+def _member(holder: Any, name: str) -> Any:
+    return inspect.getattr_static(holder, name, None)
+
+
+def _holds_users_code(holder: Any) -> bool:
+    if isinstance(holder, ModuleType):
+        return is_users(str(vars(holder).get("__file__", "<frozen>")))
+    return holder is not None and is_users_class(holder)

@@ -1,0 +1,169 @@
+"""A plan says how to call a routine on any problem: what goes into each slot, and in which form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from lrcheck.objective import Array, residual
+from lrcheck.usercode.roles import Role
+from lrcheck.usercode.routines import Outcome, Routine, Slot
+from lrcheck.usercode.values import kept
+
+BUDGET = 25  # updates, or passes over the rows: enough to read a rule from
+
+
+class Point(Protocol):
+    """A problem and weights. X has the ones first, and y is 0.0 or 1.0."""
+
+    @property
+    def X(self) -> Array: ...
+    @property
+    def y(self) -> Array: ...
+    @property
+    def w(self) -> Array: ...
+    @property
+    def step(self) -> float: ...
+
+
+class Form(NamedTuple):
+    shape: str = "plain"  # for a vector also "column", "row" or "scalar"; for a matrix "transposed" or "flat"
+    container: str = "array"  # or "list", "frame", "matrix" or "tensor"
+    names: tuple[Any, ...] = ()  # a frame's own columns
+
+
+@dataclass(frozen=True, eq=False)
+class Fill:
+    role: Role
+    form: Form | None = None  # None until a style decides it
+    value: Any = None  # a setting's value, a feature's or a label column's index, or an offset from the width
+    invented: bool = False  # a setting that the author did not give
+
+    @property
+    def is_setting(self) -> bool:
+        return self.role not in _BUILDERS
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    routine: Routine
+    fills: dict[Slot, Fill]
+    intercept: str = "first"  # where the weights hold it: or "last", or "separate"
+    ones: bool = True  # whether X has a column of ones there
+    labels: tuple[Any, Any] = (0.0, 1.0)
+    columns: int | None = None  # the only number of weights that it runs with
+    instance: Any = None
+    seen: bool = False  # the forms are those of a real call
+
+    def has(self, role: Role) -> bool:
+        return any(fill.role == role for fill in self.fills.values())
+
+    def slots(self, *roles: Role) -> list[Slot]:
+        return [slot for slot, fill in self.fills.items() if fill.role in roles]
+
+    @property
+    def settings(self) -> dict[Slot, Any]:
+        return {slot: fill.value for slot, fill in self.fills.items() if fill.is_setting}
+
+    def with_settings(self, values: dict[Slot, Any]) -> Plan:
+        changed = {slot: replace(self.fills[slot], value=value) for slot, value in values.items()}
+        return replace(self, fills=self.fills | changed)
+
+    def shortened(self) -> Plan:
+        """With no count of updates above BUDGET."""
+        counts = {slot: self.fills[slot].value for slot in self.slots(Role.BUDGET)}
+        return self.with_settings(
+            {slot: BUDGET for slot, count in counts.items() if isinstance(count, int) and count > BUDGET}
+        )
+
+    def values(self, point: Point) -> dict[Slot, Any]:
+        """Fresh objects, so that code which changes its arguments cannot harm another call."""
+        return {
+            slot: kept(fill.value) if fill.is_setting else _BUILDERS[fill.role](self, fill, point)
+            for slot, fill in self.fills.items()
+        }
+
+    def call(self, point: Point) -> Outcome:
+        return self.routine.invoke(self.values(point), self.instance)
+
+    def design(self, point: Point) -> Array:
+        """X as the routine gets it, with one row for each example."""
+        if not self.ones or self.intercept == "separate":
+            return point.X[:, 1:]
+        return np.roll(point.X, -1, 1) if self.intercept == "last" else point.X
+
+    def weights(self, point: Point) -> Array:
+        if self.intercept == "separate":
+            return point.w[1:]
+        return np.roll(point.w, -1) if self.intercept == "last" else point.w
+
+    def describe_layout(self) -> list[str]:
+        """How the call departs from the documented default."""
+        forms = {fill.role: fill.form for fill in self.fills.values() if fill.form}
+        traits = {
+            "X transposed": Role.X in forms and forms[Role.X].shape == "transposed",
+            "column vectors": any(form.shape in ("column", "row") for form in forms.values()),
+            "no column of ones": not self.ones and self.intercept != "separate" and Role.W in forms,
+            "the intercept last": self.intercept == "last",
+            "labels -1 and +1": self.labels[0] == -1,
+            f"{self.columns} weights": self.columns is not None,
+        }
+        return [trait for trait, holds in traits.items() if holds]
+
+
+def _shaped(values: Array, form: Form | None) -> Any:
+    shape, container, names = form or Form()
+    if shape == "scalar":
+        return values.item(0)
+    if shape == "transposed":
+        values = values.T
+    elif shape != "plain":
+        values = values.reshape({"column": (-1, 1), "row": (1, -1), "flat": (-1,)}[shape])
+    if container == "list":
+        return values.tolist()
+    if container == "matrix":
+        return np.asmatrix(values.copy())
+    if container == "frame":
+        import pandas as pd
+
+        if values.ndim == 1:
+            return pd.Series(values.copy())
+        return pd.DataFrame(values.copy(), columns=names if len(names) == values.shape[1] else None)
+    if container == "tensor":
+        import torch
+
+        return torch.tensor(values, dtype=torch.float32)
+    return values.copy()
+
+
+def _labels(plan: Plan, point: Point) -> Array:
+    labels: Array = np.array(plan.labels)[point.y.astype(int)]
+    return labels
+
+
+def _table(plan: Plan, fill: Fill, point: Point) -> Any:
+    X = plan.design(point)
+    position = X.shape[1] if fill.value is None else fill.value
+    return _shaped(np.insert(X, position, _labels(plan, point), axis=1), fill.form)
+
+
+def _pairs(plan: Plan, fill: Fill, point: Point) -> Any:
+    return [(_shaped(row, fill.form), label) for row, label in zip(plan.design(point), _labels(plan, point).tolist())]
+
+
+_BUILDERS: dict[Role, Callable[[Plan, Fill, Point], Any]] = {
+    Role.X: lambda plan, fill, point: _shaped(plan.design(point), fill.form),
+    Role.Y: lambda plan, fill, point: _shaped(_labels(plan, point), fill.form),
+    Role.W: lambda plan, fill, point: _shaped(plan.weights(point), fill.form),
+    Role.B: lambda plan, fill, point: _shaped(point.w[:1], fill.form or Form("scalar")),
+    Role.P: lambda plan, fill, point: _shaped(residual(-point.X @ point.w), fill.form),
+    Role.Z: lambda plan, fill, point: _shaped(point.X @ point.w, fill.form),
+    Role.TABLE: _table,
+    Role.PAIRS: _pairs,
+    Role.FEATURE: lambda plan, fill, point: _shaped(plan.design(point)[:, fill.value], fill.form),
+    Role.ROWS: lambda plan, fill, point: len(point.y),
+    Role.WIDTH: lambda plan, fill, point: plan.design(point).shape[1] + (fill.value or 0),
+}

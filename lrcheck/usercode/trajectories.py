@@ -1,0 +1,274 @@
+"""Find a descent in a recording: the data as the loop sees them, and the variables that hold the weights."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice, permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from lrcheck.objective import Array
+from lrcheck.usercode.bytecode import Loop
+from lrcheck.usercode.samples import FEWEST_ROWS
+from lrcheck.usercode.watching import Pass, Recorder, Site, Snapshot
+
+UPDATES_READ = 13
+MODERATE_LOGIT = 12.0  # past it, harmless clipping shows
+_MOST_DESIGNS = 6
+_MOST_SCALARS = 5
+_MOST_MATCHED = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    X: Array  # without a column of ones
+    y: Array
+    ones: str | None = None  # where the code's own matrix has them
+
+
+class Weights(NamedTuple):
+    """The variables that hold the weights."""
+
+    keys: tuple[str, ...]  # the intercept's first, if it has one of its own
+    has_intercept: bool
+    intercept_last: bool = False
+    two_classes: bool = False  # each variable has a column for each class, and their difference counts
+
+    def read(self, snapshot: Snapshot) -> Array | None:
+        """With the intercept first."""
+        pieces = []
+        for key in self.keys:
+            if (value := snapshot.get(key)) is None:
+                return None
+            if self.two_classes:
+                if 2 not in value.shape:
+                    return None
+                value = np.diff(value, axis=value.ndim - 1 - value.shape[::-1].index(2))
+            elif len(self.keys) > 1 and value.size > 1 and len(pieces) < len(self.keys) - 1 and not np.ptp(value):
+                value = value.ravel()[:1]  # one number, spread over the rows by broadcasting
+            pieces.append(value.ravel())
+        w = np.concatenate(pieces)
+        return np.roll(w, 1) if self.intercept_last else w
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """Successive weights on one design. `batches` holds each update's rows, or None if it may use them all."""
+
+    loop: Loop
+    design: Design
+    weights: Weights
+    passes: list[Pass]
+    before: Array
+    after: Array
+    batches: list[Array] | None = None
+
+    @cached_property
+    def A(self) -> Array:
+        X = self.design.X
+        return np.column_stack([np.ones(len(X)), X]) if self.weights.has_intercept else X
+
+    @property
+    def moves(self) -> Array:
+        moves: Array = self.after - self.before
+        return moves
+
+    @property
+    def batch_size(self) -> int:
+        return len(self.batches[0]) if self.batches else len(self.design.y)
+
+    def data(self) -> list[tuple[Array, Array]]:
+        """Each update's rows and labels."""
+        A, y = self.A, self.design.y
+        return [(A[rows], y[rows]) for rows in self.batches] if self.batches else [(A, y)] * len(self.passes)
+
+    @cached_property
+    def feeds_the_logits(self) -> bool:
+        """Whether the code computes some row's logit or probability from these weights, which shows that they are its."""
+        last = min(len(self.passes), UPDATES_READ) - 1
+        for index in {last, max(last - 1, 0)}:
+            logits = np.abs(self.A @ np.c_[self.before[index], self.after[index]]).ravel()
+            logits = logits[(logits > 0) & (logits < MODERATE_LOGIT)][:_MOST_MATCHED]
+            values = [value.ravel()[:_MOST_MATCHED] for _, value in self.passes[index].writes[-_MOST_MATCHED:]]
+            written = np.abs(np.concatenate([np.zeros(0), *values]))
+            written = np.sort(np.r_[written, np.abs(np.log(written / (1 - written)))])
+            if (np.searchsorted(written, logits * (1 - 1e-6)) == np.searchsorted(written, logits * (1 + 1e-6))).all():
+                return False
+        return True
+
+    def only(self, chosen: Array) -> Trajectory:
+        batches = self.batches and [self.batches[index] for index in chosen]
+        passes = [self.passes[index] for index in chosen]
+        return replace(self, passes=passes, before=self.before[chosen], after=self.after[chosen], batches=batches)
+
+    def readable(self) -> Trajectory:
+        """The first updates, and of those the ones at moderate logits if they are enough."""
+        first = self.only(np.arange(min(len(self.passes), UPDATES_READ)))
+        moderate = np.flatnonzero(np.abs(first.before @ self.A.T).max(1) < MODERATE_LOGIT)
+        return first.only(moderate) if 3 <= len(moderate) < len(first.passes) else first
+
+    def samplings(self) -> Iterator[Trajectory]:
+        """The same updates with each choice of rows that the values suggest."""
+        found = set()
+        for batches in [*self._rows_by_value(), self.rows_by_direction(0.95)]:
+            sizes = Counter(len(rows) for rows in batches if rows is not None)
+            for size, count in sizes.most_common(1):
+                chosen = [index for index, rows in enumerate(batches) if rows is not None and len(rows) == size]
+                rows = [np.sort(each) for each in batches if each is not None and len(each) == size]
+                whole = all(np.array_equal(each, np.arange(len(self.design.y))) for each in rows)
+                key = np.concatenate(rows).tobytes()
+                if not whole and count >= max(len(batches) / 3, 2) and key not in found:
+                    found.add(key)
+                    yield replace(self.only(np.array(chosen)), batches=rows)
+
+    def _rows_by_value(self) -> list[list[Array | None]]:
+        """For each line, the rows whose logits, probabilities, features or numbers it writes."""
+        A = self.A
+        candidates: dict[tuple[Site, int], list[Array | None]] = {}
+        for index, (each, w) in enumerate(zip(self.passes, self.before)):
+            logits = np.abs(A @ w)
+            written: dict[Site, list[Array]] = {}
+            for site, value in each.writes:
+                written.setdefault(site, []).append(value)
+            for site, values in written.items():
+                flat = np.concatenate([value.ravel() for value in values])
+                if len(flat) > 2 * A.size:
+                    continue
+                size = np.abs(flat)
+                ways = (
+                    _positions(size, logits),
+                    _positions(np.abs(np.log(size / (1 - size))), logits),
+                    _matching_rows(values[-1], self.design.X),
+                    flat.astype(int) if len(flat) > 1 and np.isin(flat, np.arange(len(A))).all() else None,
+                )
+                for way, rows in enumerate(ways):
+                    if rows is not None:
+                        candidates.setdefault((site, way), [None] * len(self.passes))[index] = rows
+        return list(candidates.values())
+
+    def rows_by_direction(self, cosine: float) -> list[Array | None]:
+        """A step on one row points along that row, whatever the formula."""
+        A, moves = self.A, self.moves
+        cosines = np.abs(moves @ A.T) / np.outer(np.linalg.norm(moves, axis=1), np.linalg.norm(A, axis=1))
+        return [np.array([row.argmax()]) if row.max() > cosine else None for row in cosines]
+
+
+def _positions(values: Array, known: Array) -> Array | None:
+    """Where each value stands among the known ones, if each does exactly once."""
+    if not np.isfinite(values).all() or len(values) * len(known) > 10**7:
+        return None
+    matches = np.abs(values[:, None] - known) <= 1e-6 * known.max()
+    positions: Array = matches.argmax(1)
+    return positions if (matches.sum(1) == 1).all() else None
+
+
+def _matching_rows(value: Array, X: Array) -> Array | None:
+    for matrix in (value, value.T) if value.ndim == 2 and value.size > X.shape[1] + 1 else ():
+        rows = _without_ones(matrix)[0]
+        if rows.shape[1] == X.shape[1]:
+            mix = np.sqrt(np.arange(2, X.shape[1] + 2))
+            if (found := _positions(np.abs(rows @ mix), np.abs(X @ mix))) is not None:
+                return found
+    return None
+
+
+def _without_ones(matrix: Array) -> tuple[Array, str | None]:
+    if matrix.shape[1] > 1 and (matrix[:, 0] == 1).all():
+        return matrix[:, 1:], "first"
+    if matrix.shape[1] > 1 and (matrix[:, -1] == 1).all():
+        return matrix[:, :-1], "last"
+    return matrix, None
+
+
+def trajectories(recording: Recorder, given: Design | None) -> Iterator[Trajectory]:
+    """Every pairing of a loop, a design and changing variables whose sizes fit."""
+    for loop, passes in recording.passes.items():
+        if not passes or not (changing := changing_variables(passes)):
+            continue
+        for design in islice(_designs(passes[0], given), _MOST_DESIGNS):
+            for weights in _weights(passes[0].before, changing, design):
+                if found := follow(loop, design, weights, passes):
+                    yield found
+
+
+def follow(loop: Loop, design: Design, weights: Weights, passes: list[Pass]) -> Trajectory | None:
+    size = design.X.shape[1] + weights.has_intercept
+    kept, starts, ends = [], [], []
+    for each in passes:
+        before, after = weights.read(each.before), weights.read(each.after)
+        if before is None or after is None or not len(before) == len(after) == size or not np.isfinite(after).all():
+            break
+        if (before != after).any():
+            kept.append(each)
+            starts.append(before)
+            ends.append(after)
+    return Trajectory(loop, design, weights, kept, np.array(starts), np.array(ends)) if kept else None
+
+
+def changing_variables(passes: list[Pass]) -> list[str]:
+    """Those that exist before the loop and change in it. Counters are left out, and so are temporaries."""
+    found = []
+    for key, start in passes[0].before.items():
+        later = [each.after[key] for each in passes[:UPDATES_READ] if key in each.after]
+        changes = any(value.size != start.size or (value.ravel() != start.ravel()).any() for value in later)
+        grows = len(later) > 2 and later[0].size < later[1].size < later[2].size
+        if changes and not grows and (start.size > 1 or any((value % 1).any() for value in later)):
+            found.append(key)
+    return found
+
+
+def _weights(start: Snapshot, changing: list[str], design: Design) -> Iterator[Weights]:
+    features = design.X.shape[1]
+    scalars = [key for key in changing if start[key].size == 1]
+    # An intercept that never moves is a fault to see, so constants are candidates too.
+    constants = [key for key, value in start.items() if value.size == 1 and key not in changing and value % 1]
+    for key in changing:
+        shape, size = start[key].shape, start[key].size
+        if size == features + 1:
+            yield Weights((key,), True, design.ones == "last")
+            yield Weights((key,), True, design.ones != "last")
+        if size == features:
+            yield from (Weights((other, key), True) for other in scalars if other != key)
+            yield Weights((key,), False)
+            yield from (Weights((other, key), True) for other in constants if other != key)
+        if sorted(shape) == sorted((2, features + 1)):
+            yield from (Weights((key,), True, last, True) for last in (False, True))
+        if sorted(shape) == sorted((2, features)):
+            yield from (Weights((other, key), True, False, True) for other in start if start[other].size == 2)
+            yield Weights((key,), False, False, True)
+    if 1 < features < _MOST_SCALARS and features <= len(scalars) <= _MOST_SCALARS + 1:
+        for count in (features + 1, features):
+            yield from (Weights(keys, count > features) for keys in permutations(scalars, count))
+
+
+def _designs(first: Pass, given: Design | None) -> Iterator[Design]:
+    """The data as they were given, then as any variables hold them: rescaled, split or relabelled."""
+    values = [*first.after.values(), *first.before.values(), *(write.value for write in first.writes[:200])]
+    labels = [value.ravel() for value in values if _is_labels(value)]
+    matrices = [side for value in values if value.ndim == 2 for side in (value, value.T)]
+    matrices = [matrix for matrix in matrices if len(matrix) >= max(FEWEST_ROWS, matrix.shape[1] // 2)]
+    if given:
+        labels.insert(0, given.y)
+        matrices.insert(0, given.X)
+    pairs = [(matrix, y) for matrix in matrices for y in labels if len(y) == len(matrix)]
+    pairs += [(matrix[:, :-1], matrix[:, -1]) for matrix in matrices if _is_labels(matrix[:, -1])]
+    found = set()
+    # A single column is more often a result than a feature, so it comes last.
+    for matrix, y in sorted(pairs, key=lambda pair: pair[0].shape[1] == 1 and (not given or given.X.shape[1] > 1)):
+        X, ones = _without_ones(matrix)
+        design = Design(X, 1.0 * (y == y.max()), ones)
+        key = (X.tobytes(), design.y.tobytes())
+        if key not in found and X.size and np.isfinite(X).all() and np.ptp(X, axis=0).any():
+            found.add(key)
+            yield design
+
+
+def _is_labels(value: Array) -> bool:
+    if value.size < FEWEST_ROWS or value.squeeze().ndim != 1:
+        return False
+    low, high = value.min(), value.max()
+    return bool(low < high and not low % 1 and not high % 1 and ((value == low) | (value == high)).all())
