@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, each with its own dashes, so that colour is never the only cue.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777", "#882255")
 DASHES = ("-", "--", "-.", ":")
+LEGEND_WIDTH, LEGEND_KEY_WIDTH = 100, 6  # in letters
 
 
 class Curve(NamedTuple):
@@ -33,8 +34,10 @@ class Scan(NamedTuple):
     """What descent does over a range of steps."""
 
     steps: Array
-    counts: Array  # NaN where it does not converge
-    swings: Sequence[Array]  # the last moves of each run, along the steepest direction
+    counts: Array  # updates until a converging run stops; otherwise NaN
+    far: Array  # whether it stops far from the optimum
+    swings: Sequence[Array]  # the last moves of each run, along the steepest direction; none if they are unknown
+    unknown: Array  # whether the run could not be followed to its end
     thresholds: Mapping[str, float]
     reduction: str
 
@@ -61,36 +64,51 @@ def convergence(curves: Sequence[Curve], best: float, path: Any = None) -> Figur
 
 
 def descent(curves: Sequence[Curve], best: float, scan: Scan, path: Any = None) -> Figure:
-    from matplotlib.ticker import LogLocator
-
     figure = _figure(12 if curves else 7, 6)
     axes = figure.subplot_mosaic([["runs", "counts"], ["runs", "late"]] if curves else [["counts"], ["late"]])
     if curves:
         _draw_curves(axes["runs"], curves, best, f"Each run ({scan.reduction} reduction)", "update")
     counts, late = axes["counts"], axes["late"]
-    step_label = f"step ({scan.reduction} reduction)"
-    counts.loglog(scan.steps, np.maximum(scan.counts, 1), ".-", color=COLOURS[0], markersize=4)
-    counts.set(title="Over a range of steps", xlabel=step_label, ylabel="updates to converge", xlim=scan.steps[[0, -1]])
-    counts.tick_params(axis="x", which="minor", labelbottom=False)
-    if scan.steps[-1] < 1e3 * scan.steps[0]:
-        counts.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
-        counts.xaxis.set_major_formatter("{x:g}")
-    if np.isnan(scan.counts).all():
-        counts.set_ylim(1, 10)
-        counts.text(0.5, 0.5, "no step converges", ha="center", transform=counts.transAxes)
-    visited = np.repeat(scan.steps, [len(moves) for moves in scan.swings])
-    late.plot(visited, np.concatenate(scan.swings), ".", color="black", markersize=1.5)
-    late.set(
-        title="In the long run (0: settled; two values: period 2)",
-        xlabel=step_label,
-        ylabel="moves in the steepest direction",
-    )
-    late.set_xlim(0, scan.steps[-1])
+    _draw_counts(counts, scan)
+    _draw_swings(late, scan)
     for (name, step), colour, dashes in zip(scan.thresholds.items(), COLOURS[2:0:-1], DASHES[1:]):
         counts.axvline(step, color=colour, linestyle=dashes, label=f"{name} {step:.4g}")
         late.axvline(step, color=colour, linestyle=dashes)
+    for panel in (counts, late):
+        panel.set_xlabel(f"step ({scan.reduction} reduction)")
     counts.legend(fontsize="small", loc="upper right", framealpha=1)
     return _saved(figure, path)
+
+
+def _draw_counts(axes: Axes, scan: Scan) -> None:
+    from matplotlib.ticker import LogLocator
+
+    steps, counts = scan.steps, np.maximum(scan.counts, 1)
+    axes.loglog(steps, counts, ".-", color=COLOURS[0], markersize=4)
+    if scan.far.any():
+        label = "stops far from the optimum"
+        axes.plot(steps[scan.far], counts[scan.far], "o", color=COLOURS[0], markerfacecolor="white", label=label)
+    if scan.unknown.any():
+        floor, label = np.full(scan.unknown.sum(), 0.04), "too slow to follow"
+        axes.plot(steps[scan.unknown], floor, "x", color="grey", transform=axes.get_xaxis_transform(), label=label)
+    axes.set(title="Over a range of steps", ylabel="updates until it stops", xlim=steps[[0, -1]])
+    axes.tick_params(axis="x", which="minor", labelbottom=False)
+    if steps[-1] < 1e3 * steps[0]:
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        axes.xaxis.set_major_formatter("{x:g}")
+    if np.isnan(counts).all():
+        axes.set_ylim(1, 10)
+        axes.text(0.5, 0.5, "no step was seen to converge", ha="center", transform=axes.transAxes)
+
+
+def _draw_swings(axes: Axes, scan: Scan) -> None:
+    visited = np.repeat(scan.steps, [len(moves) for moves in scan.swings])
+    axes.plot(visited, np.concatenate(scan.swings), ".", color="black", markersize=1.5)
+    axes.set(
+        title="In the long run (0: settled; two values: period 2)",
+        ylabel="moves in the steepest direction",
+        xlim=(0, scan.steps[-1]),
+    )
 
 
 def _draw_curves(axes: Axes, curves: Sequence[Curve], best: float, title: str, unit: str) -> None:
@@ -103,18 +121,19 @@ def _draw_curves(axes: Axes, curves: Sequence[Curve], best: float, title: str, u
         if np.count_nonzero(np.diff(gaps) > 1e3 * floor) > 100:  # a long oscillation would hide the other curves
             style = {"alpha": 0.45, "zorder": 1}
         axes.plot(curve.updates, gaps, color=colour, label=curve.label, linewidth=1.3, **style)
-        if curve.stop is not None:
+        if curve.stop is not None and curve.stop <= curve.updates[-1]:
             gap = np.exp(np.interp(curve.stop, curve.updates, np.log(gaps)))
             axes.plot(curve.stop, gap, "o", color=colour, markeredgecolor="white", markersize=8, zorder=3)
     axes.plot([], [], "o", color="grey", label="where it stops")
     axes.set_xscale("symlog", linthresh=1, linscale=0.3)
     axes.set(yscale="log", xlim=(0, None), title=title, xlabel=unit, ylabel="loss above the best possible")
     axes.grid(alpha=0.25)
+    widest = LEGEND_KEY_WIDTH + max(map(len, axes.get_legend_handles_labels()[1]))
     axes.legend(
         fontsize="small",
         loc="upper center",
         bbox_to_anchor=(0.5, -0.13),
-        ncols=3 + 2 * (len(curves) > 7),
+        ncols=max(LEGEND_WIDTH // widest, 1),
         frameon=False,
     )
 

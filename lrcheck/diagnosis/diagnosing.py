@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from lrcheck.diagnosis.landscape import survey
+from lrcheck.diagnosis.orbit import Plan
+from lrcheck.diagnosis.outcome import predict
 from lrcheck.diagnosis.report import Diagnosis, Setting, Sweep
 from lrcheck.problem import make_problem, require_count, require_number
 from lrcheck.results import InputError
@@ -48,5 +50,7 @@ def sweep(
     problem = make_problem(X, y, intercept, l2, penalize_intercept, sample_weight, reduction)
     w = problem.start(start)
     with np.errstate(all="ignore"):
-        setting = Setting(survey(problem), descent, w, max_iter)
-    return Sweep(setting, tuple(Diagnosis(setting, step, setting.run(step)) for step in steps))
+        plan = Plan(survey(problem), descent, w, max_iter)
+    runs = tuple(predict(plan.with_step(step)) for step in steps)
+    setting = Setting(plan, runs)
+    return Sweep(setting, tuple(Diagnosis(setting, step, run) for step, run in zip(steps, runs)))

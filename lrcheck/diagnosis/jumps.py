@@ -7,16 +7,17 @@ real update at the far end measures how far the linearisation was off, and corre
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from lrcheck.objective import Array, Objective
 from lrcheck.solvers.descent import Descent
 
+ROUNDING = 1e-14  # a relative change of the weights that is only noise
+
 
 class Linearisation:
-    def __init__(self, objective: Objective, descent: Descent, state: Array, period: int) -> None:
+    def __init__(self, objective: Objective, descent: Descent, w: Array, velocity: Array, period: int) -> None:
+        state = np.r_[w, velocity] if descent.momentum else w
         self.objective, self.descent, self.state, self.period = objective, descent, state, period
         self.shift, points = self._shift(state)
         size, beta = objective.size, descent.momentum
@@ -32,6 +33,11 @@ class Linearisation:
             self.change += one + one @ self.change
         self._power, self._sums = self.change, [np.eye(len(state))]
 
+    def split(self, state: Array) -> tuple[Array, Array]:
+        """The weights and the velocity. Without momentum the state holds no velocity."""
+        size = self.objective.size
+        return state[:size], state[size:] if self.descent.momentum else np.zeros(size)
+
     def is_stable(self) -> bool:
         return bool(np.abs(np.linalg.eigvals(self.change) + 1).max() < 1 + 1e-10)
 
@@ -46,30 +52,36 @@ class Linearisation:
     def progress(self, rung: int) -> float:
         """What the stopping rule would read after 2**rung updates, for a period of 1."""
         size, descent = self.objective.size, self.descent
-        state = self.state + self.move(rung)
+        velocity = self.split(self.state + self.move(rung))[1]
         shift = self.shift + self.change @ self.move(rung)
-        velocity = state[size:] if descent.momentum else np.zeros(size)
         downhill = (shift[:size] - descent.momentum * velocity) / descent.step
         if descent.stop == "gradient":
             return float(np.linalg.norm(downhill))
         behind = descent.momentum * descent.nesterov * velocity - shift[:size] / 2
         return float((downhill + self.hessian @ behind) @ shift[:size])
 
-    def land(self, rung: int, length: Callable[[Array], float], accuracy: float) -> Array | None:
-        """The state after 2**rung periods, or None if it needs a correction above `accuracy` times its length."""
+    def climbs(self, rung: int) -> bool:
+        """Whether momentum carries the run uphill after 2**rung updates, for a period of 1."""
+        move = self.move(rung)
+        shift, velocity = self.split(self.shift + self.change @ move)[0], self.split(self.state + move)[1]
+        moving = np.linalg.norm(shift) > ROUNDING * np.linalg.norm(self.state)
+        return bool(moving and (shift - self.descent.momentum * velocity) @ shift < 0)
+
+    def correction(self, rung: int) -> Array:
+        """What to add to `move(rung)`, judged by real updates at its far end. It also measures the error."""
         move = self.move(rung)
         defect = self._shift(self.state + move)[0] - (self.shift + self.change @ move)
         # The defect grows as the square of time: slow directions feel a third of it, fast ones all.
-        correction = (2 * self.move(rung - 2, defect) + self.move(rung - 1, defect)) / 3
-        return self.state + move + correction if length(correction) <= accuracy * length(move) + 1e-13 else None
+        correction: Array = (2 * self.move(rung - 2, defect) + self.move(rung - 1, defect)) / 3
+        return correction
 
     def _shift(self, state: Array) -> tuple[Array, list[Array]]:
         """The change of state over one period, and the points at which it takes gradients."""
-        size, descent = self.objective.size, self.descent
-        first_velocity = state[size:] if descent.momentum else np.zeros(size)
-        velocity, travelled, points = first_velocity, np.zeros(size), []
+        descent = self.descent
+        first_w, first_velocity = self.split(state)
+        velocity, travelled, points = first_velocity, np.zeros_like(first_w), []
         for _ in range(self.period):
-            w = state[:size] + travelled
+            w = first_w + travelled
             points.append(w + descent.nesterov * descent.momentum * velocity)
             velocity = descent.update(self.objective, w, velocity)[0]
             travelled = travelled + velocity

@@ -4,36 +4,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from lrcheck.objective import EPS, Array, Objective, curvature, residual
+from lrcheck.diagnosis.conditioning import Conditioning, attribute
+from lrcheck.objective import Array, Objective, curvature, residual
 from lrcheck.problem import Problem
-from lrcheck.results import InputError, listing
+from lrcheck.results import InputError
 from lrcheck.solvers.descent import Descent, lipschitz, top_curvature
 from lrcheck.solvers.optimum import Optimum, find_optimum
 from lrcheck.solvers.run import Status
 from lrcheck.solvers.steering import spread_rows
 
 MAX_WEIGHTS = 1000
-
-
-class Conditioning(NamedTuple):
-    number: float  # of the Hessian at the optimum
-    cause: str  # "scale", "offset" or "correlation"
-    columns: tuple[str, ...]
-    standardized: float
-
-    def describe(self) -> str:
-        if self.number < 100:
-            return f"The problem is well conditioned (condition number {self.number:.3g})."
-        cause = {
-            "scale": "{} are on very different scales",
-            "offset": "the mean of {} is far from zero",
-            "correlation": "{} are correlated near the decision boundary",
-        }[self.cause].format(listing(self.columns))
-        return f"The condition number is {self.number:.3g}, mostly from {self.cause}: {cause}."
+PROBE_ROWS = 400
+SKLEARN_L2 = 1.0  # the ridge of scikit-learn's LogisticRegression(), whose C is 1 / l2
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +33,36 @@ class Landscape:
     most_curvature: float  # anywhere
     final_curvature: float  # the largest at the optimum, or in the limit; 0 if all rows are separated
 
+    @property
+    def safe_step(self) -> float:
+        """Below it, descent without momentum never raises the loss."""
+        return 2 / self.most_curvature if self.most_curvature else np.inf
+
+    def critical_step(self, descent: Descent) -> float:
+        return descent.stable_below / self.final_curvature if self.final_curvature else np.inf
+
+    def exploding_step(self, descent: Descent) -> float:
+        """From this step on, the ridge alone overshoots."""
+        ridge = self.problem.objective.ridge
+        return descent.stable_below / self.problem.l2 if ridge is not None and ridge.any() else np.inf
+
+    def slack(self, descent: Descent) -> float:
+        """How far the step is below the critical one, as a share of it."""
+        return 1 - descent.step / self.critical_step(descent)
+
+    def repels(self, descent: Descent) -> bool:
+        return self.slack(descent) <= 0
+
+    def shown_loss(self, w: Array) -> float:
+        """The loss under the user's own sum or mean."""
+        with np.errstate(all="ignore"):
+            return float(self.objective.loss(w)) / self.problem.divisor
+
     @cached_property
     def probe(self) -> Array:
         """A few rows of Z. Their margins measure a move in a way that does not depend on units."""
         live = np.flatnonzero(self.objective.row_weights)
-        return self.objective.X[live[spread_rows(len(live), 400)]]
+        return self.objective.X[live[spread_rows(len(live), PROBE_ROWS)]]
 
     @cached_property
     def secant_curvature(self) -> float:
@@ -99,34 +109,19 @@ class Landscape:
 
     @cached_property
     def conditioning(self) -> Conditioning | None:
-        """Splits the condition number into what scaling removes, what centring removes, and the rest."""
         if self.best.status != Status.CONVERGED or self.optimum is None:
             return None
-        Z, curvatures = self.objective.X, self.objective.curvatures(self.optimum)
-        size, first, names = self.objective.size, int(self.problem.intercept), self.problem.names
-        means = np.r_[0.0, Z[:, 0] @ Z[:, 1:] / len(Z)] if first else np.zeros(size)
-        centred = Z - np.outer(Z[:, 0], means)
-        spreads = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(Z))
-        spreads[spreads == 0] = 1.0
-        sizes = np.hypot(means, spreads)
-        basis = (np.eye(size) - np.outer(np.eye(size)[0], means)) / spreads
-        standard = Objective(centred, ridge=None).gram_of(curvatures) / np.outer(spreads, spreads)
-        values, vectors = np.linalg.eigh(standard + basis.T @ self.objective.ridge_matrix @ basis)
-        values = np.maximum(values, values[-1] * EPS)
-        # The smallest eigenvalue is lost to rounding in raw units; the inverse's largest is not.
-        root, inverse_root = np.linalg.solve(basis.T, vectors * values**0.5), basis @ (vectors / values**0.5)
-        raw, scaled = (
-            float(np.linalg.norm(root / units, 2) * np.linalg.norm(inverse_root * units, 2)) ** 2
-            for units in (1.0, sizes[:, None])
-        )
-        flattest, offsets = np.abs(vectors[:, 0]), np.abs(means) / spreads
-        _, cause, columns = max(
-            (raw / scaled, "scale", np.array([sizes.argmax(), sizes.argmin()])),
-            (scaled * values[0] / values[-1], "offset", np.flatnonzero(offsets >= offsets.max() / 3)),
-            (values[-1] / values[0], "correlation", np.flatnonzero(flattest >= flattest.max() / 3)),
-            key=lambda entry: entry[0],
-        )
-        return Conditioning(raw, cause, tuple(names[j] for j in columns), float(values[-1] / values[0]))
+        return attribute(self.problem, self.optimum)
+
+    @cached_property
+    def with_default_ridge(self) -> Landscape:
+        """The same data under scikit-learn's default penalty."""
+        problem = self.problem
+        ridge = np.full(self.objective.size, SKLEARN_L2)
+        if problem.intercept:
+            ridge[0] = 0.0
+        objective = replace(problem.objective, ridge=ridge)
+        return survey(replace(problem, l2=SKLEARN_L2, penalize_intercept=False, objective=objective))
 
 
 def survey(problem: Problem) -> Landscape:

@@ -1,162 +1,232 @@
-"""Follow descent to its end: update by update where it is wild, in jumps where it drifts."""
+"""Follow descent to its end: update by update where it is wild, in jumps where it drifts.
+
+Until the stopping rule fires, no jump may pass an event: a stop, a change in which updates raise the loss, or the
+end of the user's budget. After that, only the verdict is open, and jumps are bolder.
+"""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from lrcheck.diagnosis.jumps import Linearisation
+from lrcheck.diagnosis.jumps import ROUNDING, Linearisation
 from lrcheck.diagnosis.landscape import Landscape
-from lrcheck.objective import EPS, Array
-from lrcheck.solvers.descent import Descent, Stretch, descend, rises, stretch_length
+from lrcheck.diagnosis.track import Track
+from lrcheck.objective import Array
+from lrcheck.solvers.descent import Descent, Stretch, rises, stretch_length
 from lrcheck.solvers.run import progress
 
-LONGEST_PERIOD = 64
-MOST_JUMPS = 400
-QUIET = 0.01  # a change of the margins that a linearisation can follow
+# Budgets. A cell is one number of the data, read once by one update.
+MOST_UPDATES, MOST_CELLS, FEWEST_UPDATES = 300_000, 2e9, 64
+REPELLED_SHARE = 0.1  # of the budget, where the verdict is known beforehand
+MOST_JUMPS = 600
+JUMP_COST = 100  # in updates, roughly
+# Real updates are exact and, on small data, cheap. They matter most where an instability may set in.
+OPENING_GUARANTEED, OPENING_STABLE, OPENING_REPELLED, OPENING_CELLS = 1000, 5000, 20_000, 4e6
+RINGING_TIMES = 40  # momentum b rings for this many times b / (1 - b) updates
+LONGEST_PAUSE = 2000  # real updates between attempts to jump
+JUMPS_IN_A_ROW = 4  # over an oscillation, whose period may change
+
+# Lengths, as changes of a margin.
+QUIET = 0.01  # what a linearisation can follow
+LONGEST_JUMP = 0.5
+NEAR = 0.3  # worth a test of whether the optimum traps the run
+SETTLED, SAME_POINT = 1e-7, 1e-4
+
+LONGEST_PERIOD, RHYTHM_ROWS = 64, 40
+SHORTEST_RUNG, ENDLESS_RUNG = 2, 50  # a jump spans 2**rung periods
+ACCURACY, ACCURACY_AFTER_STOP = 0.02, 0.1  # a jump's correction, as a share of the jump
+STOP_PRECISION = 1 / 1000  # of the count
+FAINT = 0.1  # an oscillation this much smaller than the drift cannot sway the stopping rule
+MOST_FADING = 4  # the factor by which an oscillation may shrink or grow in one jump
+SLIM_CHANCE = 0.01
+ESCAPED_LOSS = 1e200
 
 
-@dataclass(eq=False)
-class Orbit:
-    """What a run does if nothing stops it, and when a stop would."""
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A run to follow, and how hard to try."""
 
     land: Landscape
     descent: Descent
     start: Array
+    max_iter: int | None = None
     effort: float = 1.0  # scales the number of updates that may be simulated
+    exact_until: int = 0  # no jump before this update
+    task: str = "Predicting your run"  # for progress messages
 
-    def __post_init__(self) -> None:
-        objective, descent = self.land.objective, self.descent
-        self.w, self.velocity, self.now = self.start, np.zeros_like(self.start), 0
-        self._record = [(np.zeros(1), self.start[None], np.atleast_1d(objective.loss(self.start)))]
+    @property
+    def shown_step(self) -> float:
+        """The step under the user's own sum or mean."""
+        return self.descent.step * self.land.problem.divisor
+
+    def with_step(self, shown_step: float) -> Plan:
+        return replace(self, descent=replace(self.descent, step=shown_step / self.land.problem.divisor))
+
+    @property
+    def guaranteed(self) -> bool:
+        """Whether a theorem says that the run converges, from any start."""
+        land, descent = self.land, self.descent
+        if land.optimum is None or descent.momentum or land.repels(descent):
+            return False
+        return descent.step < land.safe_step or descent.step * land.secant_curvature < 2
+
+    @property
+    def budget(self) -> int:
+        """The most real updates."""
+        affordable = self.effort * min(MOST_UPDATES, MOST_CELLS / self.land.objective.X.size)
+        if self.land.repels(self.descent):
+            affordable = min(affordable, max(REPELLED_SHARE * affordable, self.max_iter or 0))
+        return max(FEWEST_UPDATES, int(affordable))
+
+    @property
+    def opening(self) -> float:
+        """The number of real updates before the first jump."""
+        wanted: float = OPENING_GUARANTEED if self.guaranteed else OPENING_STABLE
+        if self.land.repels(self.descent):
+            wanted = OPENING_REPELLED
+        affordable = OPENING_CELLS / self.land.objective.X.size * max(wanted / OPENING_STABLE, 1)
+        ringing = RINGING_TIMES * self.descent.momentum / (1 - self.descent.momentum)
+        return max(self.effort * min(wanted, affordable) + ringing, self.exact_until)
+
+
+def follow(plan: Plan) -> Orbit:
+    orbit = Orbit(plan)
+    orbit.run()
+    return orbit
+
+
+class Orbit:
+    """What a run does if nothing stops it, and when a stop would."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.land, self.descent = plan, plan.land, plan.descent
+        self.w, self.velocity = plan.start, np.zeros_like(plan.start)
+        self.track = Track(self.w, float(self.land.objective.loss(self.w)))
+        self.simulated = self.jumps = 0
         self.fired: int | None = None
         self.first_rise: int | None = None
-        self.rises = self.simulated = self.jumps = 0
+        self.close_calls: list[int] = []  # updates at which a jump's error may have made or missed a stop
         self.period: int | None = None  # set once the orbit has settled on a cycle
         self.escaped = False
-        self.slack = 1 - descent.step * self.land.final_curvature / descent.stable_below
-        self.guaranteed = self._is_guaranteed()
-        self.arrived = self.guaranteed
+        self.arrived = plan.guaranteed
         self.trapped = False  # whether real updates, not jumps, led into a ball that contracts
-        cells = objective.rows * objective.size
-        self.budget = max(64, int(self.effort * min(300_000, 2e9 / cells) / (1 if self.slack > 0 else 10)))
-        # Real updates are exact and, on small data, cheap. They matter most where an instability may set in.
-        exact = 1000 if self.guaranteed else 5000 if self.slack > 0 else 20_000 * self.effort
-        self._next_try = min(exact, 4e6 / cells * max(exact / 5000, 1))
-        self._next_try += 40 * descent.momentum / (1 - descent.momentum)  # momentum rings for that long
+        self._budget = plan.budget + plan.exact_until
+        self._limit = self.descent.tol * self.land.objective.total_weight
+        self._rhythm = 2  # the lag at which changes of the loss are compared
+        self._rung = ENDLESS_RUNG  # of the last jump
+
+    def run(self) -> None:
+        next_try = self.plan.opening
         while not self._finished():
             stretch = self._simulate()
-            if not self._finished() and self.simulated >= self._next_try:
-                self._drift(stretch)
+            if self._finished() or self.simulated < next_try:
+                continue
+            began = self.now
+            self._drift(stretch)
+            if self.now - began <= 2 * len(stretch.iterates):
+                next_try = self.simulated + min(self.track.since_jump // 4, LONGEST_PAUSE)
 
-    @cached_property
-    def history(self) -> tuple[Array, Array, Array]:
-        """The updates visited, and the weights and loss at each."""
-        updates, path, losses = (np.concatenate(parts) for parts in zip(*self._record))
-        return updates, path, losses
+    @property
+    def now(self) -> int:
+        return self.track.now
 
-    def weights_at(self, update: int) -> Array:
-        updates, path, _ = self.history
-        return np.array([np.interp(float(update), updates, column) for column in path.T])
+    @property
+    def cost(self) -> int:
+        return self.simulated + JUMP_COST * self.jumps
 
-    def is_erratic(self) -> bool:
-        """Whether rounding decides when the rule fires, or whether it does."""
-        if (
-            self.rises <= 10
-            or self.budget < 1000
-            or (self.fired is None and (not self.period or self.descent.stop == "gradient"))
-        ):
-            return False
-        updates, _, losses = self.history
-        real = int(np.count_nonzero(updates == np.arange(len(updates))))
-        if (
-            self.slack <= 0 and (self.fired or 0) >= real
-        ):  # an instability grows out of rounding, which jumps do not have
-            return True
-        count, nudged = (
-            min(self.fired or 5000, real - 1),
-            replace(self.descent, step=self.descent.step * (1 + 16 * EPS)),
-        )
-        twin = descend(self.land.objective, self.start, replace(nudged, tol=0.0, stop_on_rise=False), count).history
-        return bool(np.abs(twin / losses[: len(twin)] - 1).max() > 1e-4)
+    def weights_at(self, update: int) -> Array | None:
+        """None if the run could not be followed that far."""
+        if update <= self.now:
+            w = self.track.weights_at(update)
+            return w if np.isfinite(w).all() else None
+        if self.period:
+            return self.ahead(self.period).iterates[(update - self.now) % self.period]  # type: ignore[no-any-return]
+        at_rest = self.arrived and self.length(self.w - self.land.nearest_optimum(self.w)) < SETTLED
+        return self.w if at_rest else None
 
-    def is_chaotic(self) -> bool:
-        """Whether two runs that start a hair apart end far apart."""
-        count, twin = min(self.budget, 8000), self.w * (1 + 1e-12)
-        one, other = (
-            self.descent.advance(self.land.objective, w, self.velocity, count).iterates for w in (self.w, twin)
-        )
-        return self._length(one[-1] - other[-1]) > 1e-5
+    def ahead(self, count: int) -> Stretch:
+        return self.descent.advance(self.land.objective, self.w, self.velocity, count)
 
-    def _is_guaranteed(self) -> bool:
-        if self.land.optimum is None or self.descent.momentum or self.slack <= 0:
-            return False
-        return self.descent.step * self.land.most_curvature < 2 or self.descent.step * self.land.secant_curvature < 2
-
-    def _finished(self) -> bool:
-        known = self.arrived or self.land.optimum is None
-        spent = self.simulated >= self.budget or self.jumps >= MOST_JUMPS
-        return (known and self.fired is not None) or self.escaped or self.period is not None or spent
-
-    def _simulate(self) -> Stretch:
-        objective = self.land.objective
-        count = max(stretch_length(objective, 4 * self.simulated), 8)
-        stretch = self.descent.advance(objective, self.w, self.velocity, count)
-        risen, fires = rises(stretch.losses), self.descent.fires(objective, stretch)
-        if self.first_rise is None and len(risen):
-            self.first_rise = self.now + int(risen[0])
-        if self.fired is None and len(fires):
-            self.fired = self.now + int(fires[0])
-        self._record.append((np.arange(1.0, count + 1) + self.now, stretch.iterates[1:], stretch.losses[1:]))
-        self.rises, self.simulated = self.rises + len(risen), self.simulated + count
-        self.escaped = not stretch.losses[-1] < 1e200
-        self._move(stretch.iterates[-1], stretch.velocity, count)
-        progress.info("following a run: update %d", self.now)
-        return stretch
-
-    def _move(self, w: Array, velocity: Array, count: int) -> None:
-        self.w, self.velocity, self.now = w, velocity, self.now + count
-        waiting = self.fired is None and self.simulated < self.budget
-        if self.arrived or waiting or self.land.optimum is None or self.slack <= 0:
-            return
-        gap = max(self._length(w - self.land.optimum), self._length(velocity))
-        if gap < 0.3 and not self.descent.momentum and self.land.traps(w, self.descent.step):
-            self.arrived, self.trapped = True, not self.jumps
-        elif gap < 1e-3 * self.slack**0.5:  # nearer than any cycle that the curvature allows
-            self.arrived = np.abs(self.land.objective.margins(w - self.land.optimum)).max() < 1e-2 * self.slack**0.5
-
-    def _length(self, move: Array) -> float:
+    def length(self, move: Array) -> float:
         """The largest change of a margin, counting less on rows that are far out."""
         probe = self.land.probe
         return float((np.abs(probe @ move[: len(self.w)]) / (1 + np.abs(probe @ self.w) / 4)).max())
 
+    def _finished(self) -> bool:
+        known = self.arrived or self.land.optimum is None
+        return (known and self.fired is not None) or self.escaped or self.period is not None or self._spent()
+
+    def _spent(self) -> bool:
+        return self.simulated >= self._budget or self.jumps >= MOST_JUMPS
+
+    def _simulate(self) -> Stretch:
+        objective = self.land.objective
+        count = max(stretch_length(objective, 4 * self.track.since_jump), 8)
+        stretch, began, waiting = self.ahead(count), self.now, self.fired is None
+        risen, fires = rises(stretch.losses), self.descent.fires(objective, stretch)
+        if self.first_rise is None and len(risen):
+            self.first_rise = began + int(risen[0])
+        if waiting and len(fires):
+            self.fired = began + int(fires[0])
+        self.track.add_updates(stretch)
+        self.simulated += count
+        if waiting and self.jumps and self.descent.stop == "loss_change":
+            self._note_close_calls(count)
+        self.escaped = not stretch.losses[-1] < ESCAPED_LOSS
+        self._move(stretch.iterates[-1], stretch.velocity)
+        progress.info(
+            "%s: simulating step %.3g, now at update %s", self.plan.task, self.plan.shown_step, f"{self.now:,}"
+        )
+        return stretch
+
+    def _note_close_calls(self, count: int) -> None:
+        """As a rise turns into a fall, the change in the loss may land within tol of zero, or stride over it."""
+        lag = self._rhythm
+        recent = self.track.recent(count + lag + 1)
+        changes = np.diff(recent.losses)
+        before, after, updates = changes[:-lag], changes[lag:], recent.updates[lag + 1 :]
+        chances = 2 * self._limit / np.abs(after - before)
+        crosses = (before * after < 0) & (chances > SLIM_CHANCE) & (updates <= (self.fired or np.inf))
+        close = (crosses | (updates == self.fired)) & (chances < 1)
+        self.close_calls.extend(int(update) for update in updates[close])
+
+    def _move(self, w: Array, velocity: Array) -> None:
+        self.w, self.velocity = w, velocity
+        waiting = self.fired is None and not self._spent()
+        if self.arrived or waiting or self.land.optimum is None or self.land.repels(self.descent):
+            return
+        gap = max(self.length(w - self.land.optimum), self.length(velocity))
+        smallest_cycle = self.land.slack(self.descent) ** 0.5  # the scale of any cycle that the curvature allows
+        if gap < NEAR and not self.descent.momentum and self.land.traps(w, self.descent.step):
+            self.arrived, self.trapped = True, not self.jumps
+        elif gap < 1e-3 * smallest_cycle:
+            self.arrived = np.abs(self.land.objective.margins(w - self.land.optimum)).max() < 1e-2 * smallest_cycle
+
     def _drift(self, stretch: Stretch) -> None:
         """Jump for as long as the run is regular, then hand back to simulation."""
-        began, period = self.now, self._recurrence(stretch)
-        last_jump = self.jumps + 4  # an oscillation may die out, so look at real updates again soon
+        period, last_jump = self._recurrence(stretch), self.jumps + JUMPS_IN_A_ROW
         while period and not self._finished() and (period == 1 or self.jumps < last_jump):
-            state = np.r_[self.w, self.velocity] if self.descent.momentum else self.w
-            model = Linearisation(self.land.objective, self.descent, state, period)
+            model = Linearisation(self.land.objective, self.descent, self.w, self.velocity, period)
             if not model.is_stable():
                 period, last_jump = 2 * period, self.jumps + 1
-                model = Linearisation(self.land.objective, self.descent, state, period)
+                model = Linearisation(self.land.objective, self.descent, self.w, self.velocity, period)
             elif period > 1 and self._settles(model):
                 break
             if not self._jump(model):
                 break
-        gained = self.now - began > 2 * len(stretch.iterates)
-        self._next_try = self.simulated + (0 if gained else min(self.simulated // 4, 2000))
 
     def _recurrence(self, stretch: Stretch) -> int | None:
         """The shortest period over which the run almost repeats itself; 1 if it moves smoothly."""
-        path = np.concatenate([part[1] for part in self._record[-16:] if len(part[1]) > 1])[-2 * LONGEST_PERIOD - 2 :]
+        path = self.track.recent(2 * LONGEST_PERIOD + 2).path
         ringing = self.descent.momentum and len(rises(stretch.losses))
-        if not ringing and self._length(path[-1] - 2 * path[-2] + path[-3]) < QUIET:
+        # However small, an oscillation that outweighs the drift decides when the rule fires.
+        swaying = self.fired is None and _swing(path[-3:]) is not None
+        if not ringing and not swaying and self.length(path[-1] - 2 * path[-2] + path[-3]) < QUIET:
             return 1
-        margins = path @ self.land.probe[:: -(-len(self.land.probe) // 40)].T
+        margins = path @ self.land.probe[:: math.ceil(len(self.land.probe) / RHYTHM_ROWS)].T
         margins /= 1 + np.abs(margins[-1]) / 4
         near = np.flatnonzero(np.abs(margins[-2::-1] - margins[-1]).max(1) < QUIET) + 1
         for period in near[(near > 1) & (near <= (len(path) - 1) // 2)].tolist():
@@ -166,10 +236,10 @@ class Orbit:
 
     def _settles(self, model: Linearisation) -> bool:
         """Whether the run is on a stable cycle: 10^15 more periods would take it nowhere else."""
-        if not self._length(model.move(50)) < 1e-7:
+        if not self.length(model.move(ENDLESS_RUNG)) < SETTLED:
             return False
-        path = self.descent.advance(self.land.objective, self.w, self.velocity, model.period).iterates
-        period = next((k for k in range(1, len(path)) if self._length(path[k] - path[0]) < 1e-4), model.period)
+        path = self.ahead(model.period).iterates
+        period = next((k for k in range(1, len(path)) if self.length(path[k] - path[0]) < SAME_POINT), model.period)
         if period > 1:
             self._simulate()
             self.period = period
@@ -177,43 +247,65 @@ class Orbit:
 
     def _jump(self, model: Linearisation) -> bool:
         """Take the longest accurate jump that passes no event. Before the stop, it at most doubles the count."""
-        size, limit = len(self.w), self.descent.tol * self.land.objective.total_weight
-        rung, crossing = int(math.log2(max(self.now // model.period, 1))) + 4 * (self.fired is not None), None
-        while rung >= 2:
-            count, state = model.period << rung, None
-            if model.period == 1 and self.fired is None and (reading := model.progress(rung)) <= limit:
-                crossing = count if reading >= -limit else None
-            elif model.period == 1 and self.first_rise is None and self.descent.momentum and self._climbs(model, rung):
-                pass
-            elif crossing and crossing < self.now / 500:
-                self.fired = self.now + 3 * crossing // 4
+        waiting, smooth = self.fired is None, model.period == 1
+        longest = int(math.log2(max(self.now // model.period, 1))) + (0 if waiting else 4)
+        here = self.ahead(model.period) if waiting and not smooth else None
+        if here is not None:
+            longest = min(longest, self._rung + 2)
+        stop_within = np.inf
+        for rung in range(longest, SHORTEST_RUNG - 1, -1):
+            count = model.period << rung
+            if waiting and smooth and (reading := model.progress(rung)) <= self._limit:
+                stop_within = count if reading >= -self._limit else np.inf
+                continue
+            if waiting and self.now < (self.plan.max_iter or 0) < self.now + count:
+                continue
+            if smooth and self.descent.momentum and self.first_rise is None and model.climbs(rung):
+                continue
+            if (state := self._landing(model, rung, here)) is not None:
+                w, velocity = model.split(state)
+                risen = 0 if here is None else len(rises(here.losses)) << rung
+                self.track.add_jump(count, risen, w, float(self.land.objective.loss(w)))
+                self.jumps, self._rung, self._rhythm = self.jumps + 1, rung, max(model.period, 2)
+                if stop_within < STOP_PRECISION * self.now:
+                    self.fired = self.now
+                self._move(w, velocity)
                 return True
-            elif self._length(model.move(rung)) < 0.5:
-                state = model.land(rung, self._length, 0.02 if self.fired is None else 0.1)
-            if state is not None and (model.period == 1 or self._same_rhythm(model.state, state, model.period)):
-                w, self.jumps = state[:size], self.jumps + 1
-                self._record.append(
-                    (np.array([float(self.now + count)]), w[None], np.atleast_1d(self.land.objective.loss(w)))
-                )
-                self._move(w, state[-size:] * bool(self.descent.momentum), count)
-                return True
-            rung -= 1
         return False
 
-    def _climbs(self, model: Linearisation, rung: int) -> bool:
-        """Whether momentum has carried the run past a turning point."""
-        size, move = len(self.w), model.move(rung)
-        shift, velocity = (model.shift + model.change @ move)[:size], (model.state + move)[size:]
-        return bool((shift - self.descent.momentum * velocity) @ shift < 0 and self._length(shift) > 1e-14)
-
-    def _same_rhythm(self, before: Array, after: Array, period: int) -> bool:
-        """Whether no stop can lie between two states: each update's loss change keeps its sign and size."""
-        if self.fired is not None:
-            return True
-        size, objective = len(self.w), self.land.objective
-        one, other = (
-            self.descent.advance(objective, s[:size], s[-size:] * bool(self.descent.momentum), period)
-            for s in (before, after)
+    def _landing(self, model: Linearisation, rung: int, here: Stretch | None) -> Array | None:
+        """The state after 2**rung periods, if it is accurate and keeps the rhythm of the period `here`."""
+        move = model.move(rung)
+        if not (length := self.length(move)) < LONGEST_JUMP:
+            return None
+        correction = model.correction(rung)
+        accuracy = ACCURACY if self.fired is None else ACCURACY_AFTER_STOP
+        if not self.length(correction) <= accuracy * length + 10 * ROUNDING:
+            return None
+        state: Array = model.state + move + correction
+        if here is None:
+            return state
+        objective = self.land.objective
+        there = self.descent.advance(objective, *model.split(state), model.period)
+        if len(self.descent.fires(objective, there)) or not np.array_equal(rises(here.losses), rises(there.losses)):
+            return None
+        if (swing := _swing(here.iterates)) is None:
+            return state if _swing(there.iterates) is None else None
+        # The oscillation can be far smaller than the jump, so it needs an accuracy of its own.
+        kept, error = (
+            abs(swing @ each) / (swing @ swing) for each in (_wobble(there.iterates), correction[: len(swing)])
         )
-        flips = self.descent.stop == "loss_change" and (np.diff(one.losses) * np.diff(other.losses) <= 0).any()
-        return not flips and not len(self.descent.fires(objective, other))
+        return state if 1 / MOST_FADING < kept < MOST_FADING and error < ACCURACY * kept else None
+
+
+def _wobble(path: Array) -> Array:
+    """How the first move of a period differs from its average move."""
+    wobble: Array = path[1] - path[0] - (path[-1] - path[0]) / (len(path) - 1)
+    return wobble
+
+
+def _swing(path: Array) -> Array | None:
+    """The wobble, unless it is faint beside the drift, or only rounding."""
+    wobble, drift = _wobble(path), (path[-1] - path[0]) / (len(path) - 1)
+    floor = FAINT * np.linalg.norm(drift) + ROUNDING * np.linalg.norm(path[0])
+    return wobble if np.linalg.norm(wobble) > floor else None

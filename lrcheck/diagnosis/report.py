@@ -10,39 +10,35 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lrcheck import plots
-from lrcheck.diagnosis import wording
-from lrcheck.diagnosis.advice import Advice, advise, best_run
-from lrcheck.diagnosis.landscape import Landscape
+from lrcheck.diagnosis import summary, wording
+from lrcheck.diagnosis.advice import Advice, advise
+from lrcheck.diagnosis.orbit import Plan
 from lrcheck.diagnosis.outcome import Outcome, predict
 from lrcheck.diagnosis.scan import scan
 from lrcheck.diagnosis.verdicts import StopVerdict, Verdict
 from lrcheck.objective import Array
-from lrcheck.results import Result, paragraph, table
-from lrcheck.solvers.descent import Descent
+from lrcheck.results import Result, paragraph
 from lrcheck.solvers.run import Status
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+MOST_STORIES = 3  # more steps than this get a table
+ASIDE_EFFORT = 0.1
+ANY_CHANGE = 1e300  # a tolerance that ends a run as soon as its verdict is known
+
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """Everything but the step. The diagnoses of one sweep share it, and so its advice."""
+    """What the diagnoses of one sweep share: everything but the step, and so the advice."""
 
-    land: Landscape
-    descent: Descent
-    start: Array
-    max_iter: int | None
-
-    def run(self, step: float) -> Outcome:
-        return predict(
-            self.land, replace(self.descent, step=step / self.land.problem.divisor), self.start, self.max_iter
-        )
+    plan: Plan
+    runs: tuple[Outcome, ...]
 
     @cached_property
     def advice(self) -> tuple[Advice, ...]:
         with np.errstate(all="ignore"):
-            return advise(self.land, self.descent, best_run(self.land, self.descent, self.start))
+            return advise(self.plan, self.runs)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -53,20 +49,32 @@ class _Findings(Result):
 
     @property
     def reduction(self) -> str:
-        return self._setting.land.problem.reduction
+        return self._setting.plan.land.problem.reduction
 
     @property
     def safe_step(self) -> float:
         """Below it, descent without momentum never raises the loss."""
-        land = self._setting.land
-        return 2 * land.problem.divisor / land.most_curvature if land.most_curvature else np.inf
+        land = self._setting.plan.land
+        return land.safe_step * land.problem.divisor
 
     @property
     def critical_step(self) -> float | None:
         """Above it, the optimum repels. None if the classes are completely separated."""
-        land = self._setting.land
-        limit = self._setting.descent.stable_below * land.problem.divisor
-        return limit / land.final_curvature if land.final_curvature else None
+        land = self._setting.plan.land
+        step = land.critical_step(self._setting.plan.descent) * land.problem.divisor
+        return step if step < np.inf else None
+
+    @property
+    def optimum(self) -> Array | None:
+        """The weights with the least loss, the intercept first; of many such, those that descent heads for."""
+        plan = self._setting.plan
+        return None if plan.land.optimum is None else plan.land.nearest_optimum(plan.start).copy()
+
+    @property
+    def optimum_loss(self) -> float:
+        """The least loss, summed or averaged as `reduction` says; for separated data, its limit."""
+        land = self._setting.plan.land
+        return float(land.best_loss / land.problem.divisor)
 
     @property
     def advice(self) -> tuple[Advice, ...]:
@@ -79,7 +87,7 @@ class _Findings(Result):
     @property
     def data(self) -> dict[str, Any]:
         """Whether an optimum exists, which columns stand in its way, and the conditioning."""
-        land = self._setting.land
+        land = self._setting.plan.land
         with np.errstate(all="ignore"):
             conditioning = land.conditioning
         return {
@@ -92,59 +100,47 @@ class _Findings(Result):
     def plot(self, path: Any = None) -> Figure:
         """Each run's loss, beside what happens over a range of steps; saved if `path` is given."""
         plots.require_writable(path)
-        setting, curves = self._setting, []
-        divisor, best = setting.land.problem.divisor, setting.land.best_loss
-        for diagnosis in self._runs():
-            assert diagnosis._outcome is not None
-            updates, _, losses = diagnosis._outcome.orbit.history
-            label = f"step {diagnosis.step:g}: {diagnosis.verdict}"
-            curves.append(plots.Curve(label, updates, (losses - best) / divisor, diagnosis._outcome.last_update))
+        plan, curves = self._setting.plan, []
+        for run in self._outcomes():
+            points = run.orbit.track.points
+            gaps = points.losses / plan.land.problem.divisor - self.optimum_loss
+            curves.append(plots.Curve(wording.legend(run), points.updates, gaps, run.last_update))
         thresholds = {"safe step": self.safe_step, "critical step": self.critical_step}
         marks = {name: step for name, step in thresholds.items() if step is not None and step < np.inf}
-        return plots.descent(curves, best / divisor, scan(setting.land, setting.descent, setting.start, marks), path)
+        return plots.descent(curves, self.optimum_loss, scan(plan, marks), path)
 
     def _runs(self) -> Sequence[Diagnosis]:
         raise NotImplementedError
 
+    def _outcomes(self) -> list[Outcome]:
+        return [diagnosis._outcome for diagnosis in self._runs() if diagnosis._outcome]
+
     def _fields(self) -> dict[str, Any]:
-        rule = {name: value for name, value in asdict(self._setting.descent).items() if name != "step"}
+        rule = {name: value for name, value in asdict(self._setting.plan.descent).items() if name != "step"}
         return {
             **{name: getattr(self, name) for name in ("safe_step", "critical_step", "best_step")},
-            **self._setting.land.problem.options,
+            "names": self._setting.plan.land.problem.names,
+            "optimum": self.optimum,
+            "optimum_loss": self.optimum_loss,
+            **self._setting.plan.land.problem.options,
             **rule,
-            "max_iter": self._setting.max_iter,
+            "max_iter": self._setting.plan.max_iter,
             "data": self.data,
             "advice": [asdict(piece) for piece in self.advice],
             "steps": [diagnosis._step_fields() for diagnosis in self._runs()],
         }
 
     def _text(self) -> str:
-        runs, land, descent = self._runs(), self._setting.land, self._setting.descent
-        if len(runs) > 3:
-            header = ["step", "verdict", "stop", "updates", "error at stop"]
-            parts = [table([header, *(run._cells() for run in runs)], left=3)]
+        plan, outcomes = self._setting.plan, self._outcomes()
+        if len(outcomes) > MOST_STORIES:
+            parts = [summary.runs_table(outcomes), paragraph(wording.textbook_warning_for_many(outcomes))]
         else:
-            parts = [paragraph(" ".join([run.reason, *run._asides()])) for run in runs]
-        if self.data["optimum"] == "unique" and land.conditioning:
-            data = f"A unique optimum exists (proved). {land.conditioning.describe()}"
-        else:
-            data = land.best.obstacle(land.problem) + " (Proved, to rounding.)" * (land.best.status != Status.STALLED)
-        steps = f"For the {'summed' if self.reduction == 'sum' else 'mean'} gradient (reduction={self.reduction}): "
-        steps += (
-            f"below the safe step {self.safe_step:.4g} the loss never "
-            f"rises{' without momentum' * bool(descent.momentum)}"
-        )
-        if self.critical_step is not None:
-            target = "the optimum repels" if land.optimum is not None else "the overlapping rows oscillate"
-            steps += f"; above the critical step {self.critical_step:.4g} {target}"
-        rule = "the mean loss changes by" if descent.stop == "loss_change" else "the mean gradient's norm is"
-        sections = [
-            paragraph(data, "Data:"),
-            paragraph(f"{steps} (proved).", "Steps:"),
-            paragraph(f"When {rule} at most {descent.tol:g}{', or the loss rises' * descent.stop_on_rise}.", "Stop:"),
-            *(paragraph(piece.message, " " if i else "Advice:") for i, piece in enumerate(self.advice)),
-        ]
-        return "\n\n".join([*parts, "\n".join(sections)])
+            parts = [paragraph(" ".join([run.reason, *run._asides()])) for run in self._runs()]
+        with np.errstate(all="ignore"):
+            parts.append(summary.weights_table(plan, outcomes))
+            sections = summary.sections(plan)
+        sections += [paragraph(piece.message, " " if i else "Advice:") for i, piece in enumerate(self.advice)]
+        return "\n\n".join(filter(None, [*parts, "\n".join(sections)]))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -157,7 +153,7 @@ class Diagnosis(_Findings):
     @property
     def verdict(self) -> Verdict | None:
         if self._outcome is None:
-            return Verdict.NO_OPTIMUM if self._setting.land.best.separation else None
+            return Verdict.NO_OPTIMUM if self._setting.plan.land.best.separation else None
         return self._outcome.verdict
 
     @property
@@ -167,7 +163,7 @@ class Diagnosis(_Findings):
 
     @property
     def reason(self) -> str:
-        return wording.story(self._outcome, self.step) if self._outcome and self.step else ""
+        return wording.story(self._outcome) if self._outcome else ""
 
     @property
     def iterations(self) -> int | None:
@@ -186,11 +182,31 @@ class Diagnosis(_Findings):
     @property
     def error(self) -> float | None:
         """The relative error where the run stops."""
-        return self._outcome.miss[0] if self._outcome and self._outcome.miss else None
+        return self._outcome.miss.error if self._outcome and self._outcome.miss else None
+
+    @property
+    def weights(self) -> Array | None:
+        """Where the run ends, the intercept first. None if it has no end, or could not be followed there."""
+        weights = self._outcome.weights if self._outcome else None
+        return None if weights is None else weights.copy()
+
+    @property
+    def loss(self) -> float | None:
+        """The loss at `weights`, summed or averaged as `reduction` says."""
+        return None if self.weights is None else self._setting.plan.land.shown_loss(self.weights)
+
+    @property
+    def excess_loss(self) -> float | None:
+        """How far the mean loss at `weights` is above the optimum's."""
+        if self.loss is None:
+            return None
+        land = self._setting.plan.land
+        return max(self.loss - self.optimum_loss, 0.0) * land.problem.divisor / land.objective.total_weight
 
     @property
     def rises(self) -> int | None:
-        return self._outcome.orbit.rises if self._outcome else None
+        """How often the loss rises before the run ends."""
+        return self._outcome.rises if self._outcome else None
 
     @property
     def period(self) -> int | None:
@@ -198,7 +214,7 @@ class Diagnosis(_Findings):
 
     @property
     def erratic(self) -> bool:
-        """Whether the run is so chaotic that rounding alone changes its count."""
+        """Whether the smallest change to the run, even rounding, may change where it stops."""
         return bool(self._outcome and self._outcome.erratic)
 
     @property
@@ -211,33 +227,29 @@ class Diagnosis(_Findings):
         """The verdict on the same step if it multiplied the mean gradient instead of the sum, or the reverse."""
         if self.step is None:
             return None
-        land = self._setting.land
-        step = self.step / (land.objective.total_weight if self.reduction == "sum" else 1.0)
-        # An infinite tolerance ends the run as soon as its verdict is known.
-        rule = replace(self._setting.descent, step=step, tol=1e300, stop_on_rise=False)
-        return predict(land, rule, self._setting.start, effort=0.1).verdict
+        plan = self._setting.plan
+        step = self.step / (plan.land.objective.total_weight if self.reduction == "sum" else 1.0)
+        rule = replace(plan.descent, step=step, tol=ANY_CHANGE, stop_on_rise=False)
+        task = "Trying your step on the other of the summed and the mean gradient"
+        return predict(replace(plan, descent=rule, max_iter=None, effort=ASIDE_EFFORT, task=task)).verdict
 
     def _runs(self) -> Sequence[Diagnosis]:
         return [self] if self._outcome else []
 
     def _asides(self) -> list[str]:
         assert self._outcome is not None
-        asides, other = [wording.textbook_warning(self._outcome)], self.other_reduction_verdict
+        asides = [wording.textbook_warning(self._outcome), wording.undivided_ridge_warning(self._outcome)]
+        other = self.other_reduction_verdict
         if other is not None and other not in (self.verdict, Verdict.UNDECIDED):
             name = "mean" if self.reduction == "sum" else "sum"
             verb = "averages" if name == "mean" else "sums"
             asides.append(f"If your code {verb} over the rows (reduction={name}), this step {wording.PHRASES[other]}.")
         return [aside for aside in asides if aside]
 
-    def _cells(self) -> list[str]:
-        count = "-" if self.iterations is None else f"{self.iterations:,}"
-        error = "-" if self.error is None or self.error > 100 else f"{self.error:.1%}"
-        verdict = f"{self.verdict} ({'proved' if self.proved else 'observed'})"
-        return [f"{self.step:g}", verdict, self.stop_verdict or "-", count, error]
-
     def _step_fields(self) -> dict[str, Any]:
         names = ("step", "verdict", "proved", "reason", "iterations", "iterations_needed", "stop_verdict", "error",
-                 "rises", "period", "erratic", "nan_update", "other_reduction_verdict")  # fmt: skip
+                 "rises", "period", "erratic", "nan_update", "other_reduction_verdict", "weights", "loss",
+                 "excess_loss")  # fmt: skip
         return {name: getattr(self, name) for name in names}
 
     def _fields(self) -> dict[str, Any]:

@@ -5,25 +5,46 @@ from dataclasses import replace
 
 import numpy as np
 
-from lrcheck.diagnosis.landscape import Landscape
-from lrcheck.diagnosis.orbit import Orbit
+from lrcheck.diagnosis.orbit import Orbit, Plan, follow
+from lrcheck.diagnosis.outcome import miss_of
 from lrcheck.objective import Array
 from lrcheck.plots import Scan
-from lrcheck.solvers.descent import Descent
+
+CELLS, FEWEST_STEPS, MOST_STEPS = 2e6, 6, 160
+EFFORT, REPELLED_EFFORT = 0.3, 0.05  # a run that converges must be followed to its end
+LAST_MOVES = 64
 
 
-def scan(land: Landscape, descent: Descent, start: Array, thresholds: Mapping[str, float]) -> Scan:
-    marks, divisor = [*thresholds.values()] or [1.0], land.problem.divisor
-    detail = int(np.clip(2e6 // land.objective.X.size, 6, 160))
-    low, turn = min(marks) / 3, marks[-1]
-    steps = np.r_[np.geomspace(low, 0.74 * turn, max(detail // 8, 4)), np.geomspace(0.8 * turn, 5 * turn, detail)]
-    counts, swings = [], []
+def scan(plan: Plan, thresholds: Mapping[str, float]) -> Scan:
+    land, steps = plan.land, _steps([*thresholds.values()] or [1.0], plan.land.objective.X.size)
+    counts, far, unknown = np.full(len(steps), np.nan), np.zeros(len(steps), bool), np.zeros(len(steps), bool)
+    swings = []
     with np.errstate(all="ignore"):
-        steepest = np.linalg.eigh(land.objective.hessian(start * 0 if land.optimum is None else land.optimum))[1][:, -1]
-        for step in steps:
-            orbit = Orbit(land, replace(descent, step=step / divisor), start, effort=0.1)
-            tail = orbit.descent.advance(land.objective, orbit.w, orbit.velocity, min(64, orbit.budget)).iterates
-            counts.append(orbit.fired if orbit.arrived and orbit.fired is not None else np.nan)
-            bounded = orbit.descent.step * land.problem.l2 < descent.stable_below
-            swings.append(np.diff(tail @ steepest) * (not orbit.arrived) if bounded else np.zeros(0))
-    return Scan(steps, np.array(counts, float), swings, thresholds, land.problem.reduction)
+        centre = np.zeros_like(plan.start) if land.optimum is None else land.optimum
+        steepest = np.linalg.eigh(land.objective.hessian(centre))[1][:, -1]
+        for index, step in enumerate(steps):
+            run = plan.with_step(step)
+            may_converge = land.optimum is not None and not land.repels(run.descent)
+            effort = EFFORT if may_converge else REPELLED_EFFORT
+            task = f"Drawing the plot, run {index + 1} of {len(steps)}"
+            orbit = follow(replace(run, max_iter=None, effort=effort, task=task))
+            if orbit.arrived and orbit.fired is not None:
+                counts[index], far[index] = orbit.fired, miss_of(land, orbit.track.weights_at(orbit.fired)).far
+            unknown[index] = may_converge and not orbit.arrived and not orbit.period
+            swings.append(np.zeros(0) if unknown[index] else _last_moves(orbit, steepest))
+    return Scan(steps, counts, far, swings, unknown, thresholds, land.problem.reduction)
+
+
+def _steps(marks: list[float], cells: int) -> Array:
+    """A few steps from below the first threshold up to the last, and many beyond it, where runs oscillate."""
+    detail, last = int(np.clip(CELLS // cells, FEWEST_STEPS, MOST_STEPS)), marks[-1]
+    below = np.geomspace(min(marks) / 3, 0.97 * last, max(detail // 8, 4))
+    return np.concatenate([below, np.geomspace(1.01 * last, 5 * last, detail)])
+
+
+def _last_moves(orbit: Orbit, direction: Array) -> Array:
+    if orbit.arrived:
+        return np.zeros(1)
+    if orbit.descent.step >= orbit.land.exploding_step(orbit.descent):
+        return np.zeros(0)
+    return np.diff(orbit.ahead(LAST_MOVES).iterates @ direction)

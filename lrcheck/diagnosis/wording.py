@@ -1,8 +1,11 @@
-"""An outcome in sentences, the verdict first."""
+"""An outcome in sentences. What matters most to the run's owner comes first."""
 
-from lrcheck.diagnosis.outcome import Outcome
-from lrcheck.diagnosis.verdicts import StopVerdict, Verdict
-from lrcheck.results import counted
+from collections.abc import Sequence
+
+from lrcheck.diagnosis.outcome import SOUND_ERROR, Outcome
+from lrcheck.diagnosis.verdicts import Grounds, StopVerdict, Verdict
+from lrcheck.problem import Problem
+from lrcheck.results import counted, listing
 
 PHRASES = {
     Verdict.CONVERGES: "converges",
@@ -12,66 +15,220 @@ PHRASES = {
     Verdict.NO_OPTIMUM: "has no optimum to reach",
     Verdict.UNDECIDED: "is undecided",
 }
+GRADIENTS = {"sum": "summed gradient", "mean": "mean gradient"}
+STABLE_LOSS = "Write each row's loss as np.logaddexp(0, z) - y * z, where p = sigmoid(z) and y is 0 or 1."
+WELL_BELOW = 0.5  # of the critical step
+HUGE_ERROR = 100  # a percentage this large says nothing
+LIKELY_ENOUGH = 0.01  # a chance worth a sentence
 
 
-def story(outcome: Outcome, step: float) -> str:
-    orbit, opening = outcome.orbit, f"Step {step:g} {PHRASES[outcome.verdict]}"
-    if outcome.stop_verdict == StopVerdict.FALSE_ALARM and outcome.verdict == Verdict.CONVERGES:
-        finish = (
-            "never have met tol" if orbit.fired is None else f"have finished in about {counted(orbit.fired, 'update')}"
-        )
-        return (
+def story(outcome: Outcome) -> str:
+    step, why = f"Step {outcome.plan.shown_step:g}", _why(outcome)
+    opening = f"{step} {PHRASES[outcome.verdict]}"
+    if outcome.verdict != Verdict.CONVERGES:
+        sentences = [f"{opening}.", why, _stopping(outcome)]
+    elif outcome.stopped_by_rise:
+        sentences = [
             f"{opening}, but the run is stopped at a harmless first rise in the loss, at update "
-            f"{outcome.iterations:,}: "
-            f"a false alarm. {outcome.reason} Without the stop on a rise it would {finish} (observed)."
-        )
-    if outcome.verdict == Verdict.CONVERGES and orbit.rises:
-        rises = (
-            "one rise"
-            if orbit.rises == 1
-            else f"{'at least ' * (orbit.jumps > 0 and orbit.rises > 100)}{orbit.rises:,} rises"
-        )
-        opening += f" after {rises} in the loss"
-    erratic = " That depends on rounding, so your run may differ." * outcome.erratic
-    return f"{opening}. {outcome.reason} {_stopping(outcome)}{erratic}"
+            f"{outcome.iterations:,}: a false alarm.",
+            why,
+            _without("the stop on a rise", outcome),
+        ]
+    elif outcome.iterations is None and outcome.miss and not outcome.miss.near:
+        sentences = [
+            f"{step} runs out of updates: the budget of {outcome.last_update:,} ends{_where(outcome)} (observed).",
+            f"It converges, but needs longer. {why}",
+            _without("the budget", outcome),
+        ]
+    elif outcome.miss and outcome.miss.far:
+        sentences = [f"{step} is stopped long before it converges.", _stopping(outcome), why]
+    else:
+        sentences = [f"{opening}{_rises(outcome)}.", why, _stopping(outcome)]
+    if outcome.sensitive and not outcome.stopped_by_rise and outcome.last_update is not None:
+        sentences.append("Even rounding can change where this run ends, so yours may differ.")
+    return " ".join(sentences)
 
 
-def _stopping(outcome: Outcome) -> str:
-    orbit, count, where = outcome.orbit, outcome.iterations, ""
-    if outcome.miss:
-        error, distance = outcome.miss
-        relative = f"{100 * error:.2g}%" if error < 0.995 else f"{100 * error:,.0f}%"
-        near_zero = error > 0.01 and outcome.stop_verdict == StopVerdict.SOUND and not outcome.stopped_by_rise
-        where = (
-            f", {relative} ({distance:.2g} standard errors)"
-            if error < 100 and not near_zero
-            else f", {distance:.2g} standard errors"
-        )
-        where += " from the optimum"
-    if count is None and orbit.fired is not None:
-        needed = counted(orbit.fired, "update")
-        return (
-            f"The budget of {outcome.max_iter:,} is exhausted{where}; the stopping rule needs "
-            f"about {needed} (observed)."
-        )
-    if count is None:
-        never = "never fires" if orbit.period or orbit.escaped else f"has not fired in {counted(orbit.now, 'update')}"
-        return f"The stopping rule {never}, so the run ends only when its budget does (observed)."
-    if outcome.stopped_by_rise:
-        right = {StopVerdict.SOUND: ", and rightly", None: ""}.get(outcome.stop_verdict, ": a false alarm")
-        return f"The run is stopped at the first rise in the loss, at update {count:,}{right} (observed)."
-    judgement = {
-        StopVerdict.SOUND: ": a sound stop",
-        StopVerdict.PREMATURE: ": a premature stop",
-        StopVerdict.FALSE_CONVERGENCE: ": false convergence",
-    }.get(outcome.stop_verdict or StopVerdict.BUDGET_EXHAUSTED, "")
-    return (
-        "The stopping rule fires after "
-        f"{'about ' * (orbit.jumps > 0)}{counted(count, 'update')}{where}{judgement} (observed)."
-    )
+def legend(outcome: Outcome) -> str:
+    ending = PHRASES[outcome.verdict]
+    if outcome.verdict == Verdict.CONVERGES and outcome.miss and outcome.miss.far:
+        ending = f"ends {percent(outcome.miss.error)} from the optimum"
+    return f"step {outcome.plan.shown_step:g} {ending}"
+
+
+def percent(share: float) -> str:
+    return f"{_two_digits(100 * share)}%"
+
+
+def ridge_term(problem: Problem) -> str:
+    """The ridge as it goes into the user's own gradient."""
+    term = f"{problem.l2:g} * w"
+    if problem.reduction == "mean":
+        term += f" / {problem.divisor:.10g}"
+    term += f" to the {GRADIENTS[problem.reduction]}"
+    if problem.intercept:
+        term += ", the intercept included" if problem.penalize_intercept else ", for each weight but the intercept"
+    return term
+
+
+def undivided_ridge_warning(outcome: Outcome) -> str:
+    """For a reader whose code adds l2 * w to a mean gradient, which is a far stronger ridge."""
+    plan, problem = outcome.plan, outcome.plan.land.problem
+    if outcome.verdict == Verdict.BLOWS_UP or problem.reduction != "mean":
+        return ""
+    if plan.shown_step < plan.land.exploding_step(plan.descent):
+        return ""
+    return f"If your code adds {problem.l2:g} * w to the mean gradient undivided, this step blows up."
 
 
 def textbook_warning(outcome: Outcome) -> str:
     failures = sorted(outcome.textbook_failures.items(), key=lambda failure: failure[1])
+    if not failures:
+        return ""
     when = " and ".join(f"{kind} at update {update:,}" for kind, update in failures)
-    return f"A loss written with log(p) and log(1 - p) turns {when}, as p rounds to 0 or 1 (observed)." * bool(failures)
+    return _textbook_warning(when)
+
+
+def textbook_warning_for_many(outcomes: Sequence[Outcome]) -> str:
+    steps = [f"{outcome.plan.shown_step:g}" for outcome in outcomes if outcome.textbook_failures]
+    return _textbook_warning(f"infinite or NaN at step {listing(steps)}") if steps else ""
+
+
+def _textbook_warning(when: str) -> str:
+    return f"A loss written with log(p) and log(1 - p) turns {when}, as p rounds to 0 or 1 (observed). {STABLE_LOSS}"
+
+
+def _why(outcome: Outcome) -> str:
+    orbit = outcome.orbit
+    land, descent, divisor = orbit.land, orbit.descent, orbit.land.problem.divisor
+    critical = f"the critical step {land.critical_step(descent) * divisor:.4g}"
+    below = f"The step is {'well below' if land.slack(descent) > WELL_BELOW else 'below'} {critical}"
+    attracts = f"{below}, so a run that comes near the optimum settles there (proved)"
+    match outcome.grounds:
+        case Grounds.RIDGE_ON_EVERY_WEIGHT | Grounds.RIDGE_OVERSHOOTS:
+            return (
+                f"From step {land.exploding_step(descent) * divisor:.4g} up, the ridge alone overshoots at every "
+                f"update, so the weights grow without bound ({'proved' if outcome.proved else 'observed'})."
+            )
+        case Grounds.SEPARATED:
+            growth = "Some rows can be predicted perfectly, so the weights grow for ever at any step (proved)."
+            if land.repels(descent):
+                growth += f" The step is also above {critical} of the other rows, so the loss oscillates."
+            return f"The data are separated. {growth}"
+        case Grounds.OPTIMUM_UNKNOWN:
+            return "No optimum could be found or ruled out."
+        case Grounds.SYMMETRY:
+            return (
+                "The step is too large for some directions, but symmetry keeps this start out of them (observed). "
+                "Any nudge, even from rounding, makes the run diverge."
+            )
+        case Grounds.REPELLED:
+            return (
+                f"The step is above {critical}, so the updates overshoot the optimum and cannot settle there "
+                f"(proved). The weights stay bounded and {_motion(outcome)} (observed)."
+            )
+        case Grounds.SAFE_STEP:
+            return f"The step is below the safe step {land.safe_step * divisor:.4g}, so the loss never rises (proved)."
+        case Grounds.ALWAYS_NEARER:
+            return f"{below}, and every update brings the weights nearer to the optimum (proved)."
+        case Grounds.TRAPPED:
+            return f"{below}, and the run enters a region from which it must converge (proved)."
+        case Grounds.ARRIVED:
+            return f"{attracts}, and this one does if nothing stops it (observed)."
+        case Grounds.CYCLE:
+            return (
+                f"{attracts}, but this one is caught in a cycle that repeats every {orbit.period} updates (observed)."
+            )
+        case Grounds.UNFINISHED:
+            return f"{attracts}, but this one had not done so in the {_followed(outcome)} (observed)."
+        case Grounds.ROUNDING:
+            return "The run wanders so wildly that rounding decides whether it finds the optimum (observed)."
+
+
+def _motion(outcome: Outcome) -> str:
+    if outcome.orbit.period:
+        return f"oscillate with period {outcome.orbit.period}"
+    return "wander chaotically" if outcome.chaotic else f"show no fixed period in the {_followed(outcome)}"
+
+
+def _followed(outcome: Outcome) -> str:
+    return f"{counted(outcome.orbit.now, 'update')} that were followed"
+
+
+def _rises(outcome: Outcome) -> str:
+    if not outcome.rises:
+        return ""
+    count = "one rise" if outcome.rises == 1 else f"{_about(outcome)}{outcome.rises:,} rises"
+    return f" after {count} in the loss"
+
+
+def _about(outcome: Outcome) -> str:
+    """A count is exact only if no jump came before the run's end."""
+    exact = outcome.last_update is not None and outcome.last_update <= outcome.orbit.track.exact_until
+    return "" if exact else "about "
+
+
+def _where(outcome: Outcome) -> str:
+    if outcome.miss is None:
+        return ""
+    error, distance = outcome.miss
+    errors = f"{_two_digits(distance)} standard errors"
+    # A share of an optimum that is almost zero would look large when it is not.
+    if error >= HUGE_ERROR or (outcome.miss.near and error > SOUND_ERROR):
+        return f" {errors} from the optimum"
+    return f" {percent(error)} ({errors}) from the optimum"
+
+
+def _without(limit: str, outcome: Outcome) -> str:
+    whole = outcome.left_to_its_tolerance()
+    if whole.iterations is None:
+        return f"Without {limit} it would still be running after the {_followed(outcome)} (observed)."
+    count = counted(whole.iterations, "update")
+    if whole.miss and whole.miss.far:
+        return f"Without {limit} it would have stopped after about {count}, still{_where(whole)} (observed)."
+    return f"Without {limit} it would have finished in about {count} (observed)."
+
+
+def _stopping(outcome: Outcome) -> str:
+    count, where = outcome.iterations, _where(outcome)
+    if count is None:
+        return _not_stopping(outcome)
+    if outcome.stopped_by_rise:
+        judgement = {StopVerdict.SOUND: ", and rightly", StopVerdict.FALSE_ALARM: ": a false alarm", None: ""}
+        stop = f"The run is stopped at the first rise in the loss, at update {count:,}"
+        return f"{stop}{judgement[outcome.stop_verdict]} (observed)."
+    judgement = {
+        StopVerdict.SOUND: ": a sound stop",
+        StopVerdict.PREMATURE: ": a premature stop",
+        StopVerdict.FALSE_CONVERGENCE: ": false convergence",
+        None: "",
+    }
+    stop = f"The stopping rule ends the run after {_about(outcome)}{counted(count, 'update')}"
+    if where:
+        stop += f",{where}"
+    return f"{stop}{judgement[outcome.stop_verdict]} (observed)."
+
+
+def _not_stopping(outcome: Outcome) -> str:
+    budget, wait = outcome.plan.max_iter, outcome.chance_wait
+    if outcome.stop_verdict is None:
+        ending = f"The stopping rule did not end the run in the {_followed(outcome)}, but may do so later (observed)."
+    elif budget is None:
+        cause = "The stopping rule is never met" if outcome.never_fires else "The gradient stays far above tol"
+        ending = f"{cause}, so only a limit on the updates ends the run (observed)."
+    else:
+        ending = f"The run uses its whole budget of {counted(budget, 'update')}"
+        if outcome.miss:
+            ending += f", and ends{_where(outcome)}"
+        ending += " (observed)."
+    if wait is not None and (budget is None or budget > LIKELY_ENOUGH * wait):
+        odds = counted(int(float(f"{max(wait, 1):.1g}")), "update")
+        ending += (
+            f" Two losses in a row agree to tol by chance about once in {odds}, so your run may stop at any time: "
+            "that would be false convergence."
+        )
+    return ending
+
+
+def _two_digits(number: float) -> str:
+    return f"{number:,.0f}" if 10 <= number < 1e6 else f"{number:.2g}"

@@ -1,0 +1,72 @@
+"""What rounding decides about a run, and no prediction can."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from lrcheck.diagnosis.orbit import Orbit, Plan, follow
+from lrcheck.objective import EPS
+from lrcheck.solvers.descent import descend
+
+NUDGE = 16 * EPS  # of the step: what another order of summation would do
+FEW_RISES = 10  # too few for chaos
+FEWEST_TWIN_UPDATES, TWIN_UPDATES = 1000, 8000
+PARTED_LOSS, PARTED_MARGIN = 1e-4, 1e-5
+MOST_REPEATS, REPEATS_SHARE = 20, 0.3  # the share is of the orbit's budget
+REPLAY_MARGIN = 1.05
+SMALLEST_CHANGES = 20  # from which their density near zero is estimated
+
+
+def without_close_calls(orbit: Orbit) -> Orbit:
+    """Where a stop hangs on more digits than a jump keeps, run again with real updates, if the budget allows."""
+    while affordable := [update for update in orbit.close_calls if update < orbit.plan.budget]:
+        exact_until = max(int(REPLAY_MARGIN * affordable[-1]), 2 * orbit.plan.exact_until)
+        orbit = follow(replace(orbit.plan, exact_until=exact_until))
+    return orbit
+
+
+def is_chaotic(orbit: Orbit) -> bool:
+    """Whether two runs that start a hair apart, where the orbit was left, end far apart."""
+    count = min(orbit.plan.budget, TWIN_UPDATES)
+    twin = orbit.descent.advance(orbit.land.objective, orbit.w * (1 + 1e-12), orbit.velocity, count)
+    return orbit.length(orbit.ahead(count).iterates[-1] - twin.iterates[-1]) > PARTED_MARGIN
+
+
+def is_sensitive(orbit: Orbit) -> bool:
+    """Whether rounding changes the run before its rule fires, or before it settles on a cycle."""
+    if orbit.track.rises <= FEW_RISES or orbit.plan.budget < FEWEST_TWIN_UPDATES:
+        return False
+    if orbit.fired is None and (not orbit.period or orbit.descent.stop == "gradient"):
+        return False
+    exact_until = orbit.track.exact_until
+    if orbit.land.repels(orbit.descent) and (orbit.fired or 0) > exact_until:
+        return True  # an instability grows out of rounding, which jumps do not have
+    endless = replace(_nudged(orbit.plan, 1).descent, tol=0.0, stop_on_rise=False)
+    count = min(orbit.fired or TWIN_UPDATES, exact_until)
+    twin = descend(orbit.land.objective, orbit.plan.start, endless, count).history
+    return bool(np.abs(twin / orbit.track.points.losses[: len(twin)] - 1).max() > PARTED_LOSS)
+
+
+def repeats(orbit: Orbit) -> Iterator[Orbit]:
+    """The same run under other rounding. One repeat would often agree by chance, so a cheap run gets many."""
+    plan = orbit.plan
+    count = int(np.clip(REPEATS_SHARE * plan.budget // orbit.cost, 1, MOST_REPEATS * plan.effort + 1))
+    return (follow(_nudged(plan, times)) for times in range(1, count + 1))
+
+
+def wait_for_chance_stop(orbit: Orbit) -> float | None:
+    """The mean number of updates between two losses in a row that agree to tol, or None if none come close."""
+    if orbit.descent.stop != "loss_change" or not orbit.descent.tol:
+        return None
+    points = orbit.track.points
+    changes = np.diff(points.losses)[np.diff(points.updates) == 1]
+    sizes = np.sort(np.abs(changes[len(changes) // 2 :]))
+    if len(sizes) <= SMALLEST_CHANGES or not sizes[0] < sizes[SMALLEST_CHANGES] / 2:
+        return None
+    limit = orbit.descent.tol * orbit.land.objective.total_weight
+    return float(len(sizes) / SMALLEST_CHANGES * sizes[SMALLEST_CHANGES] / limit)
+
+
+def _nudged(plan: Plan, times: int) -> Plan:
+    return replace(plan, descent=replace(plan.descent, step=plan.descent.step * (1 + NUDGE * times)))

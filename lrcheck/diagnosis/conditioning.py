@@ -1,0 +1,72 @@
+"""The condition number, and which remedy would lower it most."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lrcheck.datasets import standardized
+from lrcheck.objective import Array, Objective
+from lrcheck.problem import Problem
+from lrcheck.solvers.columns import whiten
+from lrcheck.solvers.optimum import find_optimum
+
+TRUSTED_NUMBER = 1e9  # above it, rounding starts to show in the Hessian's smallest eigenvalue
+BLAMED_SHARE = 1 / 3  # of the worst column's part, from which a column is named too
+
+
+class Conditioning(NamedTuple):
+    number: float  # of the Hessian at the optimum
+    cause: str  # "scale", "offset" or "correlation"
+    columns: tuple[str, ...]
+    standardized: float  # the number after standardising
+
+
+def can_centre(problem: Problem) -> bool:
+    """Centring leaves the model as it is only if there is an intercept, or the user's own column of ones."""
+    X = problem.objective.X
+    return problem.intercept or bool(((np.ptp(X, axis=0) == 0) & (X[0] != 0)).any())
+
+
+def attribute(problem: Problem, optimum: Array) -> Conditioning:
+    """Apply each remedy as a user would. What standardising leaves is correlation."""
+    objective, X, centre = problem.objective, problem.objective.X, can_centre(problem)
+    curvatures = objective.curvatures(optimum)
+
+    def spectrum(columns: Array) -> tuple[float, Array]:
+        changed = replace(objective, X=columns)
+        if not problem.l2 or columns is X:
+            return _spectrum(changed, curvatures)
+        # The ridge acts on the new units, which moves the optimum.
+        return _spectrum(changed, changed.curvatures(find_optimum(changed).run.w))
+
+    raw = spectrum(X)[0]
+    standard, flattest = spectrum(standardized(X, centre))
+    if standard >= raw / standard:
+        return Conditioning(raw, "correlation", _blamed(problem.names, np.abs(flattest)), standard)
+    varies = np.ptp(X, axis=0) > 0
+    means = np.where(varies, X.mean(0), 0.0)
+    if centre and spectrum(X - means)[0] < spectrum(standardized(X, centre=False))[0]:
+        offsets = np.abs(means) / np.where(varies, X.std(0), 1.0)
+        return Conditioning(raw, "offset", _blamed(problem.features, offsets), standard)
+    sizes = np.einsum("ij,ij->j", X, X)
+    if problem.intercept:
+        sizes = np.r_[len(X), sizes]
+    return Conditioning(raw, "scale", (problem.names[sizes.argmax()], problem.names[sizes.argmin()]), standard)
+
+
+def _spectrum(objective: Objective, curvatures: Array) -> tuple[float, Array]:
+    """The Hessian's condition number, and its flattest direction."""
+    values, vectors = np.linalg.eigh(objective.gram_of(curvatures))
+    if values[0] * TRUSTED_NUMBER > values[-1]:
+        return float(values[-1] / values[0]), vectors[:, 0]
+    # The smallest eigenvalue is lost to rounding, but the inverse's largest is not.
+    inverse_root = whiten(replace(objective, weight=curvatures), lambda block: block.row_weights).basis
+    directions, lengths, _ = np.linalg.svd(inverse_root)
+    return float(values[-1] * lengths[0] ** 2), directions[:, 0]
+
+
+def _blamed(names: tuple[str, ...], parts: Array) -> tuple[str, ...]:
+    return tuple(name for name, part in zip(names, parts) if part >= BLAMED_SHARE * parts.max())

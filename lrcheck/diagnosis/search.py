@@ -1,0 +1,99 @@
+"""The search for a good step. The count is not monotone in the step, so it tries many."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lrcheck.diagnosis.orbit import Orbit, Plan, follow
+from lrcheck.diagnosis.outcome import Miss, Outcome, judge, miss_of
+from lrcheck.diagnosis.verdicts import Verdict
+
+LARGE_CELLS = 1e6  # from here on, only one or two steps are tried
+LARGE_CONDITION = 1e4  # on large data past this, a long step saves little and is slow to follow
+EFFORT, COSTLY_UPDATES = 0.3, 10_000
+TOP_SHARE, LARGE_SHARE, SAFE_SHARE = 0.98, 0.9, 0.95  # of a threshold
+FINE_SHARES = np.linspace(1, 0.5, 11)
+COARSE_RATIO, MOST_COARSE_STEPS = 1.5, 6
+MOMENTUM_SHARE = 0.07  # momentum rings, so its quickest step can be far below the critical one
+AS_NEAR_RATIO, AS_NEAR_GAP = 1.5, 0.02
+
+
+class Choice(NamedTuple):
+    run: Outcome
+    unknown: int  # steps that oscillate for too long to follow, or end as rounding decides
+    own: bool  # whether the step is one of the user's
+
+
+class _Entry(NamedTuple):
+    orbit: Orbit
+    updates: int
+    miss: Miss
+    outcome: Outcome | None  # None until it has been judged
+
+
+def choose_step(plan: Plan, own_runs: Sequence[Outcome] = ()) -> Choice | None:
+    """Of the user's steps and some others, the quickest that stops about as near as any does."""
+    if plan.land.optimum is None or not plan.land.final_curvature:
+        return None
+    own = [run.left_to_its_tolerance() for run in own_runs if run.verdict == Verdict.CONVERGES]
+    entries = [entry for run in own if (entry := _entry(run.orbit, run))]
+    own_steps = {run.plan.descent.step for run in own_runs}
+    steps = [step for step in _steps(plan) if step not in own_steps]
+    unknown, stride = 0, 1
+    while steps:
+        descent = replace(plan.descent, step=steps[0], stop_on_rise=False)
+        orbit = follow(replace(plan, descent=descent, max_iter=None, effort=EFFORT))
+        if entry := _entry(orbit):
+            entries.append(entry)
+        elif not orbit.period:
+            unknown += 1
+        # Among steps that are costly to follow and do not lead, try ever fewer, but always the smallest.
+        leads = entry is not None and entries[_leader(entries)] is entry
+        stride = 1 if leads or orbit.cost < COSTLY_UPDATES else 2 * stride
+        steps = steps[stride:] or steps[1:][-1:]
+    # Judging can cost more than following, so only a leader is judged.
+    while entries:
+        leader = entries.pop(_leader(entries))
+        if leader.outcome:
+            return Choice(leader.outcome, unknown, leader.outcome in own)
+        run = judge(leader.orbit.plan, leader.orbit)
+        if not run.erratic and (entry := _entry(run.orbit, run)):
+            entries.append(entry)
+        else:
+            unknown += 1
+    return None
+
+
+def _steps(plan: Plan) -> list[float]:
+    """From just under the critical step down to the safe one, each rounded as it will be printed."""
+    land, descent = plan.land, plan.descent
+    number = land.conditioning.number if land.conditioning else np.inf
+    # On a quadratic, this share makes the steepest and the flattest direction converge equally fast.
+    top = land.critical_step(descent) * min(1 / (1 + 1 / number), TOP_SHARE)
+    safe = SAFE_SHARE * land.safe_step * descent.stable_below / 2
+    if land.objective.X.size > LARGE_CELLS:
+        steps = [LARGE_SHARE * top, safe] if number <= LARGE_CONDITION else [safe]
+    else:
+        steps = list(FINE_SHARES * top)
+        lowest = min(safe, steps[-1], MOMENTUM_SHARE * top if descent.momentum else np.inf)
+        coarse = min(int(np.ceil(np.log(steps[-1] / lowest) / np.log(COARSE_RATIO))), MOST_COARSE_STEPS)
+        steps.extend(np.geomspace(steps[-1], lowest, coarse + 1)[1:])
+    divisor = land.problem.divisor
+    return sorted({float(f"{step * divisor:.3g}") / divisor for step in steps}, reverse=True)
+
+
+def _entry(orbit: Orbit, outcome: Outcome | None = None) -> _Entry | None:
+    if not orbit.arrived or orbit.fired is None:
+        return None
+    return _Entry(orbit, orbit.fired, miss_of(orbit.land, orbit.track.weights_at(orbit.fired)), outcome)
+
+
+def _leader(entries: Sequence[_Entry]) -> int:
+    errors = [0.0 if entry.miss.near else entry.miss.error for entry in entries]
+    as_near = np.clip(AS_NEAR_RATIO * min(errors), AS_NEAR_GAP, min(errors) + AS_NEAR_GAP)
+    rivals = [index for index, error in enumerate(errors) if error <= as_near]
+    return min(rivals, key=lambda index: (entries[index].updates, entries[index].miss.error))

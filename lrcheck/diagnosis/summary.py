@@ -1,0 +1,124 @@
+"""The tables of a printed diagnosis, and what it says of the data and the set-up."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lrcheck.diagnosis.conditioning import Conditioning
+from lrcheck.diagnosis.landscape import SKLEARN_L2, Landscape
+from lrcheck.diagnosis.orbit import Plan
+from lrcheck.diagnosis.outcome import Outcome
+from lrcheck.diagnosis.wording import GRADIENTS, HUGE_ERROR, percent, ridge_term
+from lrcheck.objective import Array
+from lrcheck.results import counted, listing, paragraph, table
+from lrcheck.solvers.optimum import one_class
+from lrcheck.solvers.run import Status
+
+WELL_CONDITIONED = 100
+TABLE_WIDTH, MOST_WEIGHTS = 96, 10
+
+
+def runs_table(outcomes: Sequence[Outcome]) -> str:
+    rows = [["step", "how it ends", "if nothing stops it", "updates", "from the optimum"]]
+    for run in outcomes:
+        verdict = f"{run.verdict} ({'proved' if run.proved else 'observed'})"
+        count = "-" if run.last_update is None else f"{run.last_update:,}"
+        error = percent(run.miss.error) if run.miss and run.miss.error < HUGE_ERROR else "-"
+        rows.append([f"{run.plan.shown_step:g}", run.stop_verdict or "-", verdict, count, error])
+    return table(rows, left=3)
+
+
+def weights_table(plan: Plan, outcomes: Sequence[Outcome]) -> str:
+    """Where each run ends, beside the optimum and what scikit-learn aims at: as many weights as fit in a line."""
+    land, problem = plan.land, plan.land.problem
+    points = [(f"step {run.plan.shown_step:g} ends at", run.weights) for run in outcomes if run.weights is not None]
+    if land.optimum is not None:
+        unique = land.best.status == Status.CONVERGED
+        points.append(("the optimum" if unique else "one optimum", land.nearest_optimum(plan.start)))
+    if (default := _sklearn_optimum(land)) is not None:
+        points.append((f"with l2={SKLEARN_L2:g} (sklearn)", default))
+    if not points:
+        return ""
+    rows = [["", "mean loss" if problem.reduction == "mean" else "summed loss", *problem.names[:MOST_WEIGHTS]]]
+    for label, w in points:
+        rows.append([label, f"{land.shown_loss(w):.6g}", *(f"{weight:.4g}" for weight in w[:MOST_WEIGHTS])])
+    shown = len(rows[0]) - 2
+    while shown > 1 and len(table([row[: 2 + shown] for row in rows]).partition("\n")[0]) > TABLE_WIDTH:
+        shown -= 1
+    text = table([row[: 2 + shown] for row in rows])
+    if hidden := len(problem.names) - shown:
+        text += f"\n({counted(hidden, 'more weight')}: see `weights` and `optimum` in Python or JSON.)"
+    return text
+
+
+def sections(plan: Plan) -> list[str]:
+    texts = {"Data:": _data(plan.land), "Ridge:": _ridge(plan.land), "Steps:": _steps(plan), "Stop:": _stop(plan)}
+    return [paragraph(text, label) for label, text in texts.items() if text]
+
+
+def _is_sklearns_problem(land: Landscape) -> bool:
+    problem = land.problem
+    return problem.l2 == SKLEARN_L2 and not (problem.intercept and problem.penalize_intercept)
+
+
+def _sklearn_optimum(land: Landscape) -> Array | None:
+    if _is_sklearns_problem(land) or one_class(land.problem.objective):
+        return None
+    return land.with_default_ridge.optimum
+
+
+def _data(land: Landscape) -> str:
+    if land.conditioning:
+        return f"A unique optimum exists (proved). {_conditioning(land.conditioning)}"
+    obstacle = land.best.obstacle(land.problem)
+    return obstacle if land.best.status == Status.STALLED else f"{obstacle} (Proved, to rounding.)"
+
+
+def _conditioning(found: Conditioning) -> str:
+    if found.number < WELL_CONDITIONED:
+        return f"The problem is well conditioned (condition number {found.number:.3g})."
+    cause = {
+        "scale": "{} are on very different scales",
+        "offset": "the values of {} lie far from zero",
+        "correlation": "{} are correlated near the decision boundary",
+    }[found.cause].format(listing(found.columns))
+    text = f"Descent is slowed by a condition number of {found.number:.3g}, mostly from {found.cause}: {cause}."
+    if not np.isclose(found.standardized, found.number, rtol=0.01):
+        text += f" Standardising takes it to {found.standardized:.3g}."
+    return text
+
+
+def _ridge(land: Landscape) -> str:
+    problem = land.problem
+    if not problem.l2:
+        if one_class(problem.objective):
+            return ""
+        return f"None. scikit-learn adds l2={SKLEARN_L2:g} unless you pass C=np.inf, so its weights differ."
+    text = f"l2={problem.l2:g} adds {ridge_term(problem)}."
+    if problem.reduction == "mean":
+        text += f" If your code adds {problem.l2:g} * w undivided, pass l2={problem.l2 * problem.divisor:.10g}."
+    if problem.intercept and problem.penalize_intercept:
+        return f"{text} scikit-learn leaves the intercept out, so its weights differ."
+    return f"{text} In scikit-learn this ridge is C={1 / problem.l2:.4g}."
+
+
+def _steps(plan: Plan) -> str:
+    land, divisor, reduction = plan.land, plan.land.problem.divisor, plan.land.problem.reduction
+    text = f"For the {GRADIENTS[reduction]} (reduction={reduction}): "
+    text += f"below the safe step {land.safe_step * divisor:.4g} the loss never rises"
+    if plan.descent.momentum:
+        text += " without momentum"
+    if land.final_curvature:
+        effect = "the loss oscillates" if land.optimum is None else "a run cannot settle at the optimum"
+        text += f"; above the critical step {land.critical_step(plan.descent) * divisor:.4g} {effect}"
+    return f"{text} (proved)."
+
+
+def _stop(plan: Plan) -> str:
+    reading = "the mean loss changes by" if plan.descent.stop == "loss_change" else "the mean gradient's norm is"
+    text = f"When {reading} at most {plan.descent.tol:g}"
+    if plan.descent.stop_on_rise:
+        text += ", or the loss rises"
+    if plan.max_iter:
+        text += f", or after {counted(plan.max_iter, 'update')}"
+    return f"{text}."
