@@ -18,6 +18,12 @@ class Simulation(NamedTuple):
     losses: np.ndarray
 
 
+class Ending(NamedTuple):
+    stopped: int | None
+    weights: np.ndarray
+    rises: int
+
+
 def simulate(X, y, step, updates, *, intercept=True, l2=0.0, penalize_intercept=False, sample_weight=None,
              reduction="sum", start=None, momentum=0.0, nesterov=False, stop="loss_change", tol=1e-8):  # fmt: skip
     X = np.c_[np.ones(len(y)), X] if intercept else np.asarray(X, float)
@@ -39,6 +45,18 @@ def simulate(X, y, step, updates, *, intercept=True, l2=0.0, penalize_intercept=
     return Simulation(int(hits[0]) if len(hits) else None, path, losses)
 
 
+def run_to_its_stop(X, y, step, most, **options):
+    """The update at which a run without momentum stops, its weights there and its rises; in pieces, to save memory."""
+    start, rises, piece = None, 0, 2000
+    for done in range(0, most, piece):
+        run = simulate(X, y, step, piece, start=start, **options)
+        end = piece if run.stopped is None else run.stopped
+        start, rises = run.path[end], rises + np.count_nonzero(np.diff(run.losses[: end + 1]) > 0)
+        if run.stopped is not None:
+            return Ending(done + end, start, rises)
+    return Ending(None, start, rises)
+
+
 def audit(X, y, step, most=40_000, **options):
     """ "confirmed", "undecided", or "too long" where `most` updates cannot tell. Raises on a wrong claim."""
     found = lrcheck.diagnose(X, y, step, **options)
@@ -54,6 +72,8 @@ def audit(X, y, step, most=40_000, **options):
         else:
             assert found.iterations is not None, claim
             assert abs(found.iterations - run.stopped) <= 0.02 * run.stopped, claim
+    if not found.erratic and found.verdict == "converges" and run.stopped == found.iterations is not None:
+        assert np.linalg.norm(found.weights - run.path[run.stopped]) <= 0.01 * np.abs(run.path).max(), claim
     best = lrcheck.compare(
         X, y, "newton", **{name: options[name] for name in PROBLEM_OPTIONS & options.keys()}
     ).reference

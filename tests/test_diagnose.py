@@ -18,17 +18,31 @@ pytestmark = pytest.mark.filterwarnings("ignore::lrcheck.ConvergenceWarning")
 X, Y = iris(standardize=True)
 
 
+def assert_audit_passes(X, y, step, most, **options):
+    """No wrong claim, and no giving up on a run that is tame."""
+    if audit(X, y, step, most, **options) == "undecided":
+        losses = simulate(X, y, step, most, **options).losses
+        assert np.count_nonzero(np.diff(losses) > 0) > 50, "undecided on a run that hardly oscillates"
+
+
 @given(strategies.generators())
 def test_verdicts_and_counts_match_simulation(rng):
     X, y, step, options = random_setup(rng)
-    audit(X, y, step, most=15_000, **options)
+    assert_audit_passes(X, y, step, most=15_000, **options)
 
 
 @given(strategies.problems(), st.sampled_from([0.02, 0.5, 0.97, 1.04, 3]))
 def test_verdicts_on_every_kind_of_problem(data, share):
     found = lrcheck.diagnose(data.X, data.y, sample_weight=data.sample_weight)
     step = share * min(found.critical_step or np.inf, 100 * found.safe_step)
-    audit(data.X, data.y, step, most=8000, sample_weight=data.sample_weight)
+    assert_audit_passes(data.X, data.y, step, most=8000, sample_weight=data.sample_weight)
+
+
+def test_most_random_runs_are_confirmed():
+    setups = [random_setup(np.random.default_rng(seed)) for seed in range(12)]
+    results = [audit(X, y, step, most=8000, **options) for X, y, step, options in setups]
+    assert "undecided" not in results
+    assert results.count("confirmed") >= 9
 
 
 def test_a_stop_by_chance_on_the_way_into_a_cycle():

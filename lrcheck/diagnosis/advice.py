@@ -78,12 +78,19 @@ def _standardizing(plan: Plan, best: Outcome | None) -> Advice | None:
 
 
 def _ridge(plan: Plan, best: Outcome | None, unique: bool) -> Advice | None:
-    land = plan.land.with_default_ridge
+    problem, ridge = plan.land.problem, np.full(len(plan.start), SKLEARN_L2)
+    if problem.intercept:
+        ridge[0] = 0.0
+    objective = replace(problem.objective, ridge=ridge)
+    land = survey(replace(problem, l2=SKLEARN_L2, penalize_intercept=False, objective=objective))
+    before, after = plan.land.condition_number, land.condition_number
+    if best and before and after and WORTHWHILE_SPEED_UP * after > before:
+        return None  # a ridge speeds descent up by lowering the condition number
     run = _attempt(plan, land, "Trying a ridge")
     if run is None or (unique and not _helps(run, best)):
         return None
     effect = "shrinks the weights" if unique else "makes the optimum finite and unique"
-    closing = f" That means adding {ridge_term(land.problem)}. It {effect}."
+    closing = f" That adds {ridge_term(land.problem)}. It {effect}."
     return _piece(plan, "ridge", f"Add a ridge, l2={SKLEARN_L2:g}, and use", run, closing)
 
 
@@ -117,7 +124,7 @@ def _piece(plan: Plan, change: str, opening: str, run: Outcome, closing: str) ->
         message += f" (you allow {plan.max_iter:,})"
     if run.miss and not run.miss.near:
         message += f", but stops {percent(run.miss.error)} short"
-    message += "."
+    message += f".{closing}"
     if plan.descent.stop_on_rise and run.rises:
         message += " Do not stop on a rise."
-    return Advice(change, message + closing, step, run.iterations)
+    return Advice(change, message, step, run.iterations)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lrcheck.diagnosis.orbit import Orbit, Plan, follow
+from lrcheck.diagnosis.orbit import SLIM_CHANCE, Orbit, Plan, follow
 from lrcheck.objective import EPS
 from lrcheck.solvers.descent import descend
 
@@ -20,7 +20,10 @@ SMALLEST_CHANGES = 20  # from which their density near zero is estimated
 
 def without_close_calls(orbit: Orbit) -> Orbit:
     """Where a stop hangs on more digits than a jump keeps, run again with real updates, if the budget allows."""
-    while affordable := [update for update in orbit.close_calls if update < orbit.plan.budget]:
+    if orbit.land.repels(orbit.descent) and not orbit.period:
+        return orbit  # it never settles, so its close calls have no end
+    budget = orbit.plan.budget
+    while (affordable := [call for call in orbit.close_calls if call < budget]) and 2 * orbit.plan.exact_until < budget:
         exact_until = max(int(REPLAY_MARGIN * affordable[-1]), 2 * orbit.plan.exact_until)
         orbit = follow(replace(orbit.plan, exact_until=exact_until))
     return orbit
@@ -48,6 +51,11 @@ def is_sensitive(orbit: Orbit) -> bool:
     return bool(np.abs(twin / orbit.track.points.losses[: len(twin)] - 1).max() > PARTED_LOSS)
 
 
+def may_stop_by_chance(orbit: Orbit) -> bool:
+    """Whether a run that rounding has shifted a little could well stop where this one did not."""
+    return orbit.descent.stop == "loss_change" and orbit.turns(orbit.track.points, 2)[1].sum() > SLIM_CHANCE
+
+
 def repeats(orbit: Orbit) -> Iterator[Orbit]:
     """The same run under other rounding. One repeat would often agree by chance, so a cheap run gets many."""
     plan = orbit.plan
@@ -60,8 +68,10 @@ def wait_for_chance_stop(orbit: Orbit) -> float | None:
     if orbit.descent.stop != "loss_change" or not orbit.descent.tol:
         return None
     points = orbit.track.points
-    changes = np.diff(points.losses)[np.diff(points.updates) == 1]
-    sizes = np.sort(np.abs(changes[len(changes) // 2 :]))
+    # Within a budget, every update counts. Without one, only the long run does.
+    updates, budget = points.updates[1:], orbit.plan.max_iter
+    relevant = updates <= budget if budget else updates > orbit.now / 2
+    sizes = np.sort(np.abs(np.diff(points.losses))[relevant & (np.diff(points.updates) == 1)])
     if len(sizes) <= SMALLEST_CHANGES or not sizes[0] < sizes[SMALLEST_CHANGES] / 2:
         return None
     limit = orbit.descent.tol * orbit.land.objective.total_weight

@@ -24,31 +24,43 @@ class Conditioning(NamedTuple):
     standardized: float  # the number after standardising
 
 
-def can_centre(problem: Problem) -> bool:
-    """Centring leaves the model as it is only if there is an intercept, or the user's own column of ones."""
+class Spectrum(NamedTuple):
+    number: float  # a Hessian's largest eigenvalue over its smallest
+    flattest: Array  # the direction of the smallest
+
+
+def intercept_index(problem: Problem) -> int | None:
+    """Which weight acts as the intercept: ours, or that of the user's own column of ones."""
+    if problem.intercept:
+        return 0
     X = problem.objective.X
-    return problem.intercept or bool(((np.ptp(X, axis=0) == 0) & (X[0] != 0)).any())
+    constant = np.flatnonzero((np.ptp(X, axis=0) == 0) & (X[0] != 0))
+    return int(constant[0]) if len(constant) else None
 
 
-def attribute(problem: Problem, optimum: Array) -> Conditioning:
+def can_centre(problem: Problem) -> bool:
+    """Without an intercept, centring would change the model."""
+    return intercept_index(problem) is not None
+
+
+def attribute(problem: Problem, optimum: Array, raw: float) -> Conditioning:
     """Apply each remedy as a user would. What standardising leaves is correlation."""
     objective, X, centre = problem.objective, problem.objective.X, can_centre(problem)
     curvatures = objective.curvatures(optimum)
 
-    def spectrum(columns: Array) -> tuple[float, Array]:
+    def with_columns(columns: Array) -> Spectrum:
         changed = replace(objective, X=columns)
-        if not problem.l2 or columns is X:
-            return _spectrum(changed, curvatures)
+        if not problem.l2:
+            return spectrum(changed, curvatures)
         # The ridge acts on the new units, which moves the optimum.
-        return _spectrum(changed, changed.curvatures(find_optimum(changed).run.w))
+        return spectrum(changed, changed.curvatures(find_optimum(changed).run.w))
 
-    raw = spectrum(X)[0]
-    standard, flattest = spectrum(standardized(X, centre))
+    standard, flattest = with_columns(standardized(X, centre))
     if standard >= raw / standard:
         return Conditioning(raw, "correlation", _blamed(problem.names, np.abs(flattest)), standard)
     varies = np.ptp(X, axis=0) > 0
     means = np.where(varies, X.mean(0), 0.0)
-    if centre and spectrum(X - means)[0] < spectrum(standardized(X, centre=False))[0]:
+    if centre and with_columns(X - means).number < with_columns(standardized(X, centre=False)).number:
         offsets = np.abs(means) / np.where(varies, X.std(0), 1.0)
         return Conditioning(raw, "offset", _blamed(problem.features, offsets), standard)
     sizes = np.einsum("ij,ij->j", X, X)
@@ -57,15 +69,14 @@ def attribute(problem: Problem, optimum: Array) -> Conditioning:
     return Conditioning(raw, "scale", (problem.names[sizes.argmax()], problem.names[sizes.argmin()]), standard)
 
 
-def _spectrum(objective: Objective, curvatures: Array) -> tuple[float, Array]:
-    """The Hessian's condition number, and its flattest direction."""
+def spectrum(objective: Objective, curvatures: Array) -> Spectrum:
     values, vectors = np.linalg.eigh(objective.gram_of(curvatures))
     if values[0] * TRUSTED_NUMBER > values[-1]:
-        return float(values[-1] / values[0]), vectors[:, 0]
+        return Spectrum(float(values[-1] / values[0]), vectors[:, 0])
     # The smallest eigenvalue is lost to rounding, but the inverse's largest is not.
     inverse_root = whiten(replace(objective, weight=curvatures), lambda block: block.row_weights).basis
     directions, lengths, _ = np.linalg.svd(inverse_root)
-    return float(values[-1] * lengths[0] ** 2), directions[:, 0]
+    return Spectrum(float(values[-1] * lengths[0] ** 2), directions[:, 0])
 
 
 def _blamed(names: tuple[str, ...], parts: Array) -> tuple[str, ...]:

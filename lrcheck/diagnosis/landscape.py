@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lrcheck.diagnosis.conditioning import Conditioning, attribute
+from lrcheck.diagnosis.conditioning import Conditioning, attribute, spectrum
 from lrcheck.objective import Array, Objective, curvature, residual
 from lrcheck.problem import Problem
 from lrcheck.results import InputError
@@ -108,20 +108,17 @@ class Landscape:
         return replace(self, objective=confined, final_curvature=float(values[stable].max(initial=0.0)))
 
     @cached_property
-    def conditioning(self) -> Conditioning | None:
+    def condition_number(self) -> float | None:
+        """Of the Hessian at the optimum, if that is unique."""
         if self.best.status != Status.CONVERGED or self.optimum is None:
             return None
-        return attribute(self.problem, self.optimum)
+        return spectrum(self.objective, self.objective.curvatures(self.optimum)).number
 
     @cached_property
-    def with_default_ridge(self) -> Landscape:
-        """The same data under scikit-learn's default penalty."""
-        problem = self.problem
-        ridge = np.full(self.objective.size, SKLEARN_L2)
-        if problem.intercept:
-            ridge[0] = 0.0
-        objective = replace(problem.objective, ridge=ridge)
-        return survey(replace(problem, l2=SKLEARN_L2, penalize_intercept=False, objective=objective))
+    def conditioning(self) -> Conditioning | None:
+        if self.condition_number is None or self.optimum is None:
+            return None
+        return attribute(self.problem, self.optimum, self.condition_number)
 
 
 def survey(problem: Problem) -> Landscape:

@@ -13,7 +13,7 @@ import numpy as np
 
 from lrcheck.diagnosis.jumps import ROUNDING, Linearisation
 from lrcheck.diagnosis.landscape import Landscape
-from lrcheck.diagnosis.track import Track
+from lrcheck.diagnosis.track import Points, Track
 from lrcheck.objective import Array
 from lrcheck.solvers.descent import Descent, Stretch, rises, stretch_length
 from lrcheck.solvers.run import progress
@@ -115,6 +115,7 @@ class Orbit:
         self.trapped = False  # whether real updates, not jumps, led into a ball that contracts
         self._budget = plan.budget + plan.exact_until
         self._limit = self.descent.tol * self.land.objective.total_weight
+        self._chance_of_a_stop = 0.0  # summed over the close calls
         self._rhythm = 2  # the lag at which changes of the loss are compared
         self._rung = ENDLESS_RUNG  # of the last jump
 
@@ -155,6 +156,19 @@ class Orbit:
         probe = self.land.probe
         return float((np.abs(probe @ move[: len(self.w)]) / (1 + np.abs(probe @ self.w) / 4)).max())
 
+    def turns(self, points: Points, lag: int) -> tuple[Array, Array]:
+        """Where a rise turns into a fall, the change in the loss may land within tol of zero, or stride over it.
+
+        Returns those updates, up to the stop, and the chance that each had of landing.
+        """
+        changes = np.diff(points.losses)
+        before, after, updates = changes[:-lag], changes[lag:], points.updates[lag + 1 :]
+        unbroken = updates - points.updates[: -lag - 1] == lag + 1
+        chances = 2 * self._limit / np.abs(after - before)
+        turning = (before * after < 0) | (updates == self.fired)
+        close = unbroken & turning & (chances < 1) & (updates <= (self.fired or np.inf))
+        return updates[close], chances[close]
+
     def _finished(self) -> bool:
         known = self.arrived or self.land.optimum is None
         return (known and self.fired is not None) or self.escaped or self.period is not None or self._spent()
@@ -183,15 +197,10 @@ class Orbit:
         return stretch
 
     def _note_close_calls(self, count: int) -> None:
-        """As a rise turns into a fall, the change in the loss may land within tol of zero, or stride over it."""
-        lag = self._rhythm
-        recent = self.track.recent(count + lag + 1)
-        changes = np.diff(recent.losses)
-        before, after, updates = changes[:-lag], changes[lag:], recent.updates[lag + 1 :]
-        chances = 2 * self._limit / np.abs(after - before)
-        crosses = (before * after < 0) & (chances > SLIM_CHANCE) & (updates <= (self.fired or np.inf))
-        close = (crosses | (updates == self.fired)) & (chances < 1)
-        self.close_calls.extend(int(update) for update in updates[close])
+        updates, chances = self.turns(self.track.recent(count + self._rhythm + 1), self._rhythm)
+        self._chance_of_a_stop += chances.sum()
+        if self._chance_of_a_stop > SLIM_CHANCE or self.fired is not None:
+            self.close_calls.extend(int(update) for update in updates)
 
     def _move(self, w: Array, velocity: Array) -> None:
         self.w, self.velocity = w, velocity
@@ -211,6 +220,9 @@ class Orbit:
         while period and not self._finished() and (period == 1 or self.jumps < last_jump):
             model = Linearisation(self.land.objective, self.descent, self.w, self.velocity, period)
             if not model.is_stable():
+                if period == 1 and self.fired is None:
+                    # An oscillation sets in. It grows from rounding in a real run, but sooner from a jump's error.
+                    self.close_calls.append(self.now)
                 period, last_jump = 2 * period, self.jumps + 1
                 model = Linearisation(self.land.objective, self.descent, self.w, self.velocity, period)
             elif period > 1 and self._settles(model):

@@ -174,7 +174,7 @@ def judge(plan: Plan, orbit: Orbit) -> Outcome:
         if any(twin.period for twin in twins):
             grounds = Grounds.ROUNDING
         # A chaotic spell often leaves no trace on where the run stops.
-        sensitive = not all(_agree(orbit, twin) for twin in twins)
+        sensitive = chance.may_stop_by_chance(orbit) or not all(_agree(orbit, twin) for twin in twins)
     return Outcome(plan, orbit, grounds, sensitive or bool(orbit.close_calls))
 
 

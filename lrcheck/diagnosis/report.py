@@ -136,6 +136,8 @@ class _Findings(Result):
             parts = [summary.runs_table(outcomes), paragraph(wording.textbook_warning_for_many(outcomes))]
         else:
             parts = [paragraph(" ".join([run.reason, *run._asides()])) for run in self._runs()]
+        if any(run.textbook_failures for run in outcomes):
+            parts[-1] += f"\n{wording.STABLE_LOSS}"  # on a line of its own, to be copied
         with np.errstate(all="ignore"):
             parts.append(summary.weights_table(plan, outcomes))
             sections = summary.sections(plan)

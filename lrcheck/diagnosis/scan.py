@@ -5,13 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from lrcheck.diagnosis.chance import without_close_calls
 from lrcheck.diagnosis.orbit import Orbit, Plan, follow
 from lrcheck.diagnosis.outcome import miss_of
 from lrcheck.objective import Array
 from lrcheck.plots import Scan
 
 CELLS, FEWEST_STEPS, MOST_STEPS = 2e6, 6, 160
-EFFORT, REPELLED_EFFORT = 0.3, 0.05  # a run that converges must be followed to its end
+EFFORT, LATE_EFFORT = 0.3, 0.03  # only a run that may converge is followed from its start to its end
+NUDGE = 0.1  # of a margin
 LAST_MOVES = 64
 
 
@@ -22,12 +24,18 @@ def scan(plan: Plan, thresholds: Mapping[str, float]) -> Scan:
     with np.errstate(all="ignore"):
         centre = np.zeros_like(plan.start) if land.optimum is None else land.optimum
         steepest = np.linalg.eigh(land.objective.hessian(centre))[1][:, -1]
+        # A run that cannot settle starts beside the optimum, to skip a drift that may take millions of updates.
+        late_start = plan.start
+        if land.optimum is not None:
+            late_start = centre + NUDGE * steepest / max(np.abs(land.probe @ steepest).max(), NUDGE)
         for index, step in enumerate(steps):
-            run = plan.with_step(step)
-            may_converge = land.optimum is not None and not land.repels(run.descent)
-            effort = EFFORT if may_converge else REPELLED_EFFORT
             task = f"Drawing the plot, run {index + 1} of {len(steps)}"
-            orbit = follow(replace(run, max_iter=None, effort=effort, task=task))
+            run = replace(plan.with_step(step), max_iter=None, task=task)
+            may_converge = land.optimum is not None and not land.repels(run.descent)
+            if may_converge:
+                orbit = without_close_calls(follow(replace(run, effort=EFFORT)))
+            else:
+                orbit = follow(replace(run, start=late_start, effort=LATE_EFFORT))
             if orbit.arrived and orbit.fired is not None:
                 counts[index], far[index] = orbit.fired, miss_of(land, orbit.track.weights_at(orbit.fired)).far
             unknown[index] = may_converge and not orbit.arrived and not orbit.period

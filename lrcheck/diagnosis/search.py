@@ -14,7 +14,9 @@ from lrcheck.diagnosis.verdicts import Verdict
 
 LARGE_CELLS = 1e6  # from here on, only one or two steps are tried
 LARGE_CONDITION = 1e4  # on large data past this, a long step saves little and is slow to follow
-EFFORT, COSTLY_UPDATES = 0.3, 10_000
+EFFORT = 0.3
+MOST_CLOSE_CALLS = 10  # with more, chance decides where a run stops
+COSTLY_SHARE = 0.1  # of an orbit's budget
 TOP_SHARE, LARGE_SHARE, SAFE_SHARE = 0.98, 0.9, 0.95  # of a threshold
 FINE_SHARES = np.linspace(1, 0.5, 11)
 COARSE_RATIO, MOST_COARSE_STEPS = 1.5, 6
@@ -47,13 +49,14 @@ def choose_step(plan: Plan, own_runs: Sequence[Outcome] = ()) -> Choice | None:
     while steps:
         descent = replace(plan.descent, step=steps[0], stop_on_rise=False)
         orbit = follow(replace(plan, descent=descent, max_iter=None, effort=EFFORT))
-        if entry := _entry(orbit):
+        entry = _entry(orbit) if len(orbit.close_calls) <= MOST_CLOSE_CALLS else None
+        if entry:
             entries.append(entry)
         elif not orbit.period:
             unknown += 1
         # Among steps that are costly to follow and do not lead, try ever fewer, but always the smallest.
         leads = entry is not None and entries[_leader(entries)] is entry
-        stride = 1 if leads or orbit.cost < COSTLY_UPDATES else 2 * stride
+        stride = 1 if leads or orbit.cost < COSTLY_SHARE * orbit.plan.budget else 2 * stride
         steps = steps[stride:] or steps[1:][-1:]
     # Judging can cost more than following, so only a leader is judged.
     while entries:
@@ -71,7 +74,7 @@ def choose_step(plan: Plan, own_runs: Sequence[Outcome] = ()) -> Choice | None:
 def _steps(plan: Plan) -> list[float]:
     """From just under the critical step down to the safe one, each rounded as it will be printed."""
     land, descent = plan.land, plan.descent
-    number = land.conditioning.number if land.conditioning else np.inf
+    number = land.condition_number or np.inf
     # On a quadratic, this share makes the steepest and the flattest direction converge equally fast.
     top = land.critical_step(descent) * min(1 / (1 + 1 / number), TOP_SHARE)
     safe = SAFE_SHARE * land.safe_step * descent.stable_below / 2

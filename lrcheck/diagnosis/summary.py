@@ -1,17 +1,18 @@
 """The tables of a printed diagnosis, and what it says of the data and the set-up."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from lrcheck.diagnosis.conditioning import Conditioning
+from lrcheck.diagnosis.conditioning import Conditioning, intercept_index
 from lrcheck.diagnosis.landscape import SKLEARN_L2, Landscape
 from lrcheck.diagnosis.orbit import Plan
 from lrcheck.diagnosis.outcome import Outcome
 from lrcheck.diagnosis.wording import GRADIENTS, HUGE_ERROR, percent, ridge_term
 from lrcheck.objective import Array
 from lrcheck.results import counted, listing, paragraph, table
-from lrcheck.solvers.optimum import one_class
+from lrcheck.solvers.optimum import find_optimum, one_class
 from lrcheck.solvers.run import Status
 
 WELL_CONDITIONED = 100
@@ -36,7 +37,7 @@ def weights_table(plan: Plan, outcomes: Sequence[Outcome]) -> str:
         unique = land.best.status == Status.CONVERGED
         points.append(("the optimum" if unique else "one optimum", land.nearest_optimum(plan.start)))
     if (default := _sklearn_optimum(land)) is not None:
-        points.append((f"with l2={SKLEARN_L2:g} (sklearn)", default))
+        points.append(("sklearn's default", default))
     if not points:
         return ""
     rows = [["", "mean loss" if problem.reduction == "mean" else "summed loss", *problem.names[:MOST_WEIGHTS]]]
@@ -56,32 +57,36 @@ def sections(plan: Plan) -> list[str]:
     return [paragraph(text, label) for label, text in texts.items() if text]
 
 
-def _is_sklearns_problem(land: Landscape) -> bool:
-    problem = land.problem
-    return problem.l2 == SKLEARN_L2 and not (problem.intercept and problem.penalize_intercept)
-
-
 def _sklearn_optimum(land: Landscape) -> Array | None:
-    if _is_sklearns_problem(land) or one_class(land.problem.objective):
+    """Under its default ridge, which spares the intercept. None if that is the user's own problem."""
+    objective, ridge = land.problem.objective, np.full(land.objective.size, SKLEARN_L2)
+    if (intercept := intercept_index(land.problem)) is not None:
+        ridge[intercept] = 0.0
+    if one_class(objective) or (objective.ridge is not None and np.array_equal(ridge, objective.ridge)):
         return None
-    return land.with_default_ridge.optimum
+    found = find_optimum(replace(objective, ridge=ridge))
+    return found.run.w if found.status == Status.CONVERGED else None
 
 
 def _data(land: Landscape) -> str:
+    exists, number = "A unique optimum exists (proved).", land.condition_number
+    if number is not None and number < WELL_CONDITIONED:
+        return f"{exists} The problem is well conditioned (condition number {number:.3g})."
     if land.conditioning:
-        return f"A unique optimum exists (proved). {_conditioning(land.conditioning)}"
+        return f"{exists} {_conditioning(land.conditioning)}"
     obstacle = land.best.obstacle(land.problem)
     return obstacle if land.best.status == Status.STALLED else f"{obstacle} (Proved, to rounding.)"
 
 
 def _conditioning(found: Conditioning) -> str:
-    if found.number < WELL_CONDITIONED:
-        return f"The problem is well conditioned (condition number {found.number:.3g})."
     cause = {
         "scale": "{} are on very different scales",
         "offset": "the values of {} lie far from zero",
         "correlation": "{} are correlated near the decision boundary",
-    }[found.cause].format(listing(found.columns))
+    }[found.cause]
+    if found.cause == "correlation" and len(found.columns) == 1:
+        cause = "the rows near the decision boundary hardly differ in {}"
+    cause = cause.format(listing(found.columns))
     text = f"Descent is slowed by a condition number of {found.number:.3g}, mostly from {found.cause}: {cause}."
     if not np.isclose(found.standardized, found.number, rtol=0.01):
         text += f" Standardising takes it to {found.standardized:.3g}."
@@ -93,11 +98,11 @@ def _ridge(land: Landscape) -> str:
     if not problem.l2:
         if one_class(problem.objective):
             return ""
-        return f"None. scikit-learn adds l2={SKLEARN_L2:g} unless you pass C=np.inf, so its weights differ."
+        return f"None. scikit-learn adds one, l2={SKLEARN_L2:g}, unless you pass C=np.inf, so its weights differ."
     text = f"l2={problem.l2:g} adds {ridge_term(problem)}."
     if problem.reduction == "mean":
         text += f" If your code adds {problem.l2:g} * w undivided, pass l2={problem.l2 * problem.divisor:.10g}."
-    if problem.intercept and problem.penalize_intercept:
+    if intercept_index(problem) is not None and (problem.penalize_intercept or not problem.intercept):
         return f"{text} scikit-learn leaves the intercept out, so its weights differ."
     return f"{text} In scikit-learn this ridge is C={1 / problem.l2:.4g}."
 

@@ -16,9 +16,9 @@ PHRASES = {
     Verdict.UNDECIDED: "is undecided",
 }
 GRADIENTS = {"sum": "summed gradient", "mean": "mean gradient"}
-STABLE_LOSS = "Write each row's loss as np.logaddexp(0, z) - y * z, where p = sigmoid(z) and y is 0 or 1."
+STABLE_LOSS = "A stable loss for one row, where p = sigmoid(z) and y is 0 or 1: np.logaddexp(0, z) - y * z"
 WELL_BELOW = 0.5  # of the critical step
-HUGE_ERROR = 100  # a percentage this large says nothing
+TINY_ERROR, HUGE_ERROR = 1e-5, 100  # beyond these, a percentage says nothing
 LIKELY_ENOUGH = 0.01  # a chance worth a sentence
 
 
@@ -36,7 +36,8 @@ def story(outcome: Outcome) -> str:
         ]
     elif outcome.iterations is None and outcome.miss and not outcome.miss.near:
         sentences = [
-            f"{step} runs out of updates: the budget of {outcome.last_update:,} ends{_where(outcome)} (observed).",
+            f"{step} runs out of updates: after its budget of {outcome.last_update:,}, the weights are still"
+            f"{_where(outcome)} (observed).",
             f"It converges, but needs longer. {why}",
             _without("the budget", outcome),
         ]
@@ -57,7 +58,7 @@ def legend(outcome: Outcome) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{_two_digits(100 * share)}%"
+    return f"{_two_digits(100 * share)}%" if share >= TINY_ERROR else f"<{100 * TINY_ERROR:g}%"
 
 
 def ridge_term(problem: Problem) -> str:
@@ -91,11 +92,11 @@ def textbook_warning(outcome: Outcome) -> str:
 
 def textbook_warning_for_many(outcomes: Sequence[Outcome]) -> str:
     steps = [f"{outcome.plan.shown_step:g}" for outcome in outcomes if outcome.textbook_failures]
-    return _textbook_warning(f"infinite or NaN at step {listing(steps)}") if steps else ""
+    return _textbook_warning(f"infinite or NaN with step {listing(steps)}") if steps else ""
 
 
 def _textbook_warning(when: str) -> str:
-    return f"A loss written with log(p) and log(1 - p) turns {when}, as p rounds to 0 or 1 (observed). {STABLE_LOSS}"
+    return f"A loss written with log(p) and log(1 - p) turns {when}, as p rounds to 0 or 1 (observed)."
 
 
 def _why(outcome: Outcome) -> str:
@@ -111,10 +112,13 @@ def _why(outcome: Outcome) -> str:
                 f"update, so the weights grow without bound ({'proved' if outcome.proved else 'observed'})."
             )
         case Grounds.SEPARATED:
-            growth = "Some rows can be predicted perfectly, so the weights grow for ever at any step (proved)."
+            growth = (
+                "The data are separated: some or all rows can be predicted perfectly, so the weights grow for ever "
+                "at any step (proved)."
+            )
             if land.repels(descent):
                 growth += f" The step is also above {critical} of the other rows, so the loss oscillates."
-            return f"The data are separated. {growth}"
+            return growth
         case Grounds.OPTIMUM_UNKNOWN:
             return "No optimum could be found or ruled out."
         case Grounds.SYMMETRY:
@@ -172,6 +176,8 @@ def _where(outcome: Outcome) -> str:
     if outcome.miss is None:
         return ""
     error, distance = outcome.miss
+    if error < TINY_ERROR:
+        return " at the optimum"
     errors = f"{_two_digits(distance)} standard errors"
     # A share of an optimum that is almost zero would look large when it is not.
     if error >= HUGE_ERROR or (outcome.miss.near and error > SOUND_ERROR):
