@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's colours, each with its own dashes, so that colour is never the only cue.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777", "#882255")
 DASHES = ("-", "--", "-.", ":")
-LEGEND_WIDTH, LEGEND_KEY_WIDTH = 100, 6  # in letters
+LEGEND_WIDTH, LEGEND_KEY_WIDTH = 90, 6  # in letters
 
 
 class Curve(NamedTuple):

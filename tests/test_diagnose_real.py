@@ -130,13 +130,14 @@ def test_rises_are_counted_until_the_run_ends(options):
 
 
 def test_a_chaotic_run_may_stop_by_chance():
-    x, y = iris2()
-    found = lrcheck.diagnose(x, y, 30, reduction="mean", tol=1e-10)
+    x, y = iris2(standardize=True)
+    found = lrcheck.diagnose(x[:, :2], y, 0.35, tol=1e-10)
     assert (found.verdict, found.stop_verdict, found.erratic) == ("diverges", None, True)
     wait = int(re.search(r"once in ([\d,]+) updates", found.reason)[1].replace(",", ""))
-    # A tolerance 100,000 times wider is met that many times as often.
-    hits = np.abs(np.diff(simulate(x, y, 30, 40_000, reduction="mean").losses[15_000:])) <= 1e-5 * len(y)
-    assert 1 / 4 < wait / (1e5 / hits.mean()) < 4
+    # A tolerance a hundred million times wider is met that many times as often.
+    hits = np.abs(np.diff(simulate(x[:, :2], y, 0.35, 20_000).losses)) <= 1e-2 * len(y)
+    assert hits.sum() > 20
+    assert 1 / 3 < wait / (1e8 / hits.mean()) < 3
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,6 @@ from lrcheck.diagnosis.landscape import SKLEARN_L2, Landscape, survey
 from lrcheck.diagnosis.orbit import Plan
 from lrcheck.diagnosis.outcome import Outcome
 from lrcheck.diagnosis.search import AS_NEAR_GAP, LARGE_CELLS, Choice, choose_step
-from lrcheck.diagnosis.verdicts import Verdict
 from lrcheck.diagnosis.wording import percent, ridge_term
 from lrcheck.results import counted
 from lrcheck.solvers.optimum import one_class
@@ -101,7 +100,7 @@ def _attempt(plan: Plan, changed: Landscape, task: str) -> Outcome | None:
 
 def _stops_sooner(own: Outcome, best: Outcome) -> bool:
     count = own.orbit.fired
-    return own.verdict == Verdict.CONVERGES and count is not None and count < (best.iterations or 0)
+    return own.converges_reliably and count is not None and count < (best.iterations or 0)
 
 
 def _futile(run: Outcome) -> bool:

@@ -13,6 +13,7 @@ NUDGE = 16 * EPS  # of the step: what another order of summation would do
 FEW_RISES = 10  # too few for chaos
 FEWEST_TWIN_UPDATES, TWIN_UPDATES = 1000, 8000
 PARTED_LOSS, PARTED_MARGIN = 1e-4, 1e-5
+HAIR = 1e-12
 MOST_REPEATS, REPEATS_SHARE = 20, 0.3  # the share is of the orbit's budget
 REPLAY_MARGIN = 1.05
 SMALLEST_CHANGES = 20  # from which their density near zero is estimated
@@ -32,23 +33,28 @@ def without_close_calls(orbit: Orbit) -> Orbit:
 def is_chaotic(orbit: Orbit) -> bool:
     """Whether two runs that start a hair apart, where the orbit was left, end far apart."""
     count = min(orbit.plan.budget, TWIN_UPDATES)
-    twin = orbit.descent.advance(orbit.land.objective, orbit.w * (1 + 1e-12), orbit.velocity, count)
+    twin = orbit.descent.advance(orbit.land.objective, orbit.w * (1 + HAIR), orbit.velocity, count)
     return orbit.length(orbit.ahead(count).iterates[-1] - twin.iterates[-1]) > PARTED_MARGIN
 
 
 def is_sensitive(orbit: Orbit) -> bool:
-    """Whether rounding changes the run before its rule fires, or before it settles on a cycle."""
+    """Whether rounding changes the run before it ends, or before it settles on a cycle."""
     if orbit.track.rises <= FEW_RISES or orbit.plan.budget < FEWEST_TWIN_UPDATES:
         return False
-    if orbit.fired is None and (not orbit.period or orbit.descent.stop == "gradient"):
+    end = orbit.fired or orbit.plan.max_iter
+    if end is None and (not orbit.period or orbit.descent.stop == "gradient"):
         return False
     exact_until = orbit.track.exact_until
     if orbit.land.repels(orbit.descent) and (orbit.fired or 0) > exact_until:
         return True  # an instability grows out of rounding, which jumps do not have
     endless = replace(_nudged(orbit.plan, 1).descent, tol=0.0, stop_on_rise=False)
-    count = min(orbit.fired or TWIN_UPDATES, exact_until)
+    count = min(end or TWIN_UPDATES, exact_until)
     twin = descend(orbit.land.objective, orbit.plan.start, endless, count).history
-    return bool(np.abs(twin / orbit.track.points.losses[: len(twin)] - 1).max() > PARTED_LOSS)
+    losses = orbit.track.points.losses[: len(twin)]
+    allowed = PARTED_LOSS * losses
+    if orbit.descent.stop == "loss_change":  # then a difference of tol can already move the stop
+        allowed = np.clip(orbit.limit, HAIR * losses, allowed)
+    return bool((np.abs(twin - losses) > allowed).any())
 
 
 def may_stop_by_chance(orbit: Orbit) -> bool:
@@ -74,8 +80,7 @@ def wait_for_chance_stop(orbit: Orbit) -> float | None:
     sizes = np.sort(np.abs(np.diff(points.losses))[relevant & (np.diff(points.updates) == 1)])
     if len(sizes) <= SMALLEST_CHANGES or not sizes[0] < sizes[SMALLEST_CHANGES] / 2:
         return None
-    limit = orbit.descent.tol * orbit.land.objective.total_weight
-    return float(len(sizes) / SMALLEST_CHANGES * sizes[SMALLEST_CHANGES] / limit)
+    return float(len(sizes) / SMALLEST_CHANGES * sizes[SMALLEST_CHANGES] / orbit.limit)
 
 
 def _nudged(plan: Plan, times: int) -> Plan:

@@ -26,7 +26,7 @@ JUMP_COST = 100  # in updates, roughly
 # Real updates are exact and, on small data, cheap. They matter most where an instability may set in.
 OPENING_GUARANTEED, OPENING_STABLE, OPENING_REPELLED, OPENING_CELLS = 1000, 5000, 20_000, 4e6
 RINGING_TIMES = 40  # momentum b rings for this many times b / (1 - b) updates
-LONGEST_PAUSE = 2000  # real updates between attempts to jump
+SHORTEST_STRETCH, LONGEST_PAUSE = 8, 2000  # real updates between attempts to jump
 JUMPS_IN_A_ROW = 4  # over an oscillation, whose period may change
 
 # Lengths, as changes of a margin.
@@ -34,9 +34,13 @@ QUIET = 0.01  # what a linearisation can follow
 LONGEST_JUMP = 0.5
 NEAR = 0.3  # worth a test of whether the optimum traps the run
 SETTLED, SAME_POINT = 1e-7, 1e-4
+ARRIVED, ARRIVED_ON_EVERY_ROW = 1e-3, 1e-2  # as shares of the smallest cycle
+ROUNDING_OF_A_MARGIN = 1e-13
+FAR_OUT = 4  # a row with this margin counts half
 
 LONGEST_PERIOD, RHYTHM_ROWS = 64, 40
 SHORTEST_RUNG, ENDLESS_RUNG = 2, 50  # a jump spans 2**rung periods
+RUNGS_AFTER_STOP, RUNGS_AFTER_LAST_JUMP = 4, 2  # how many more are tried
 ACCURACY, ACCURACY_AFTER_STOP = 0.02, 0.1  # a jump's correction, as a share of the jump
 STOP_PRECISION = 1 / 1000  # of the count
 FAINT = 0.1  # an oscillation this much smaller than the drift cannot sway the stopping rule
@@ -114,7 +118,7 @@ class Orbit:
         self.arrived = plan.guaranteed
         self.trapped = False  # whether real updates, not jumps, led into a ball that contracts
         self._budget = plan.budget + plan.exact_until
-        self._limit = self.descent.tol * self.land.objective.total_weight
+        self.limit = self.descent.tol * self.land.objective.total_weight  # tol, for the summed loss
         self._chance_of_a_stop = 0.0  # summed over the close calls
         self._rhythm = 2  # the lag at which changes of the loss are compared
         self._rung = ENDLESS_RUNG  # of the last jump
@@ -144,7 +148,8 @@ class Orbit:
             w = self.track.weights_at(update)
             return w if np.isfinite(w).all() else None
         if self.period:
-            return self.ahead(self.period).iterates[(update - self.now) % self.period]  # type: ignore[no-any-return]
+            on_the_cycle: Array = self.ahead(self.period).iterates[(update - self.now) % self.period]
+            return on_the_cycle
         at_rest = self.arrived and self.length(self.w - self.land.nearest_optimum(self.w)) < SETTLED
         return self.w if at_rest else None
 
@@ -154,7 +159,7 @@ class Orbit:
     def length(self, move: Array) -> float:
         """The largest change of a margin, counting less on rows that are far out."""
         probe = self.land.probe
-        return float((np.abs(probe @ move[: len(self.w)]) / (1 + np.abs(probe @ self.w) / 4)).max())
+        return float((np.abs(probe @ move[: len(self.w)]) / (1 + np.abs(probe @ self.w) / FAR_OUT)).max())
 
     def turns(self, points: Points, lag: int) -> tuple[Array, Array]:
         """Where a rise turns into a fall, the change in the loss may land within tol of zero, or stride over it.
@@ -164,7 +169,7 @@ class Orbit:
         changes = np.diff(points.losses)
         before, after, updates = changes[:-lag], changes[lag:], points.updates[lag + 1 :]
         unbroken = updates - points.updates[: -lag - 1] == lag + 1
-        chances = 2 * self._limit / np.abs(after - before)
+        chances = 2 * self.limit / np.abs(after - before)
         turning = (before * after < 0) | (updates == self.fired)
         close = unbroken & turning & (chances < 1) & (updates <= (self.fired or np.inf))
         return updates[close], chances[close]
@@ -178,7 +183,7 @@ class Orbit:
 
     def _simulate(self) -> Stretch:
         objective = self.land.objective
-        count = max(stretch_length(objective, 4 * self.track.since_jump), 8)
+        count = max(stretch_length(objective, 4 * self.track.since_jump), SHORTEST_STRETCH)
         stretch, began, waiting = self.ahead(count), self.now, self.fired is None
         risen, fires = rises(stretch.losses), self.descent.fires(objective, stretch)
         if self.first_rise is None and len(risen):
@@ -211,8 +216,9 @@ class Orbit:
         smallest_cycle = self.land.slack(self.descent) ** 0.5  # the scale of any cycle that the curvature allows
         if gap < NEAR and not self.descent.momentum and self.land.traps(w, self.descent.step):
             self.arrived, self.trapped = True, not self.jumps
-        elif gap < 1e-3 * smallest_cycle:
-            self.arrived = np.abs(self.land.objective.margins(w - self.land.optimum)).max() < 1e-2 * smallest_cycle
+        elif gap < ARRIVED * smallest_cycle:
+            worst = np.abs(self.land.objective.margins(w - self.land.optimum)).max()
+            self.arrived = worst < ARRIVED_ON_EVERY_ROW * smallest_cycle
 
     def _drift(self, stretch: Stretch) -> None:
         """Jump for as long as the run is regular, then hand back to simulation."""
@@ -239,7 +245,7 @@ class Orbit:
         if not ringing and not swaying and self.length(path[-1] - 2 * path[-2] + path[-3]) < QUIET:
             return 1
         margins = path @ self.land.probe[:: math.ceil(len(self.land.probe) / RHYTHM_ROWS)].T
-        margins /= 1 + np.abs(margins[-1]) / 4
+        margins /= 1 + np.abs(margins[-1]) / FAR_OUT
         near = np.flatnonzero(np.abs(margins[-2::-1] - margins[-1]).max(1) < QUIET) + 1
         for period in near[(near > 1) & (near <= (len(path) - 1) // 2)].tolist():
             if np.abs(margins[-period:] - margins[-2 * period : -period]).max() < QUIET:
@@ -260,15 +266,17 @@ class Orbit:
     def _jump(self, model: Linearisation) -> bool:
         """Take the longest accurate jump that passes no event. Before the stop, it at most doubles the count."""
         waiting, smooth = self.fired is None, model.period == 1
-        longest = int(math.log2(max(self.now // model.period, 1))) + (0 if waiting else 4)
+        longest = int(math.log2(max(self.now // model.period, 1)))
+        if not waiting:
+            longest += RUNGS_AFTER_STOP
         here = self.ahead(model.period) if waiting and not smooth else None
         if here is not None:
-            longest = min(longest, self._rung + 2)
+            longest = min(longest, self._rung + RUNGS_AFTER_LAST_JUMP)
         stop_within = np.inf
         for rung in range(longest, SHORTEST_RUNG - 1, -1):
             count = model.period << rung
-            if waiting and smooth and (reading := model.progress(rung)) <= self._limit:
-                stop_within = count if reading >= -self._limit else np.inf
+            if waiting and smooth and (reading := model.progress(rung)) <= self.limit:
+                stop_within = count if reading >= -self.limit else np.inf
                 continue
             if waiting and self.now < (self.plan.max_iter or 0) < self.now + count:
                 continue
@@ -292,7 +300,7 @@ class Orbit:
             return None
         correction = model.correction(rung)
         accuracy = ACCURACY if self.fired is None else ACCURACY_AFTER_STOP
-        if not self.length(correction) <= accuracy * length + 10 * ROUNDING:
+        if not self.length(correction) <= accuracy * length + ROUNDING_OF_A_MARGIN:
             return None
         state: Array = model.state + move + correction
         if here is None:

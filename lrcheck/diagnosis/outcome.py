@@ -61,6 +61,10 @@ class Outcome:
         return VERDICTS[self.grounds][1]
 
     @property
+    def converges_reliably(self) -> bool:
+        return self.verdict == Verdict.CONVERGES and self.grounds != Grounds.SYMMETRY
+
+    @property
     def stopped_by_rise(self) -> bool:
         rise, fired = self.orbit.first_rise, self.orbit.fired
         if not self.plan.descent.stop_on_rise or rise is None:
@@ -126,7 +130,7 @@ class Outcome:
             return False
         with np.errstate(all="ignore"):
             norms = self.orbit.ahead(min(self.orbit.plan.budget, CLEAR_UPDATES)).gradient_norms
-        return bool(norms.min() > CLEAR_FACTOR * descent.tol * self.plan.land.objective.total_weight)
+        return bool(norms.min() > CLEAR_FACTOR * self.orbit.limit)
 
     @property
     def stop_verdict(self) -> StopVerdict | None:

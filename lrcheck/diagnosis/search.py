@@ -10,7 +10,6 @@ import numpy as np
 
 from lrcheck.diagnosis.orbit import Orbit, Plan, follow
 from lrcheck.diagnosis.outcome import Miss, Outcome, judge, miss_of
-from lrcheck.diagnosis.verdicts import Verdict
 
 LARGE_CELLS = 1e6  # from here on, only one or two steps are tried
 LARGE_CONDITION = 1e4  # on large data past this, a long step saves little and is slow to follow
@@ -20,7 +19,7 @@ COSTLY_SHARE = 0.1  # of an orbit's budget
 TOP_SHARE, LARGE_SHARE, SAFE_SHARE = 0.98, 0.9, 0.95  # of a threshold
 FINE_SHARES = np.linspace(1, 0.5, 11)
 COARSE_RATIO, MOST_COARSE_STEPS = 1.5, 6
-MOMENTUM_SHARE = 0.07  # momentum rings, so its quickest step can be far below the critical one
+MOMENTUM_SHARE = 0.07  # momentum rings, so its quickest step can be far below the safe one
 AS_NEAR_RATIO, AS_NEAR_GAP = 1.5, 0.02
 
 
@@ -41,7 +40,7 @@ def choose_step(plan: Plan, own_runs: Sequence[Outcome] = ()) -> Choice | None:
     """Of the user's steps and some others, the quickest that stops about as near as any does."""
     if plan.land.optimum is None or not plan.land.final_curvature:
         return None
-    own = [run.left_to_its_tolerance() for run in own_runs if run.verdict == Verdict.CONVERGES]
+    own = [run.left_to_its_tolerance() for run in own_runs if run.converges_reliably]
     entries = [entry for run in own if (entry := _entry(run.orbit, run))]
     own_steps = {run.plan.descent.step for run in own_runs}
     steps = [step for step in _steps(plan) if step not in own_steps]
@@ -82,7 +81,7 @@ def _steps(plan: Plan) -> list[float]:
         steps = [LARGE_SHARE * top, safe] if number <= LARGE_CONDITION else [safe]
     else:
         steps = list(FINE_SHARES * top)
-        lowest = min(safe, steps[-1], MOMENTUM_SHARE * top if descent.momentum else np.inf)
+        lowest = min(MOMENTUM_SHARE * safe if descent.momentum else safe, steps[-1])
         coarse = min(int(np.ceil(np.log(steps[-1] / lowest) / np.log(COARSE_RATIO))), MOST_COARSE_STEPS)
         steps.extend(np.geomspace(steps[-1], lowest, coarse + 1)[1:])
     divisor = land.problem.divisor

@@ -230,8 +230,8 @@ def _not_stopping(outcome: Outcome) -> str:
     if wait is not None and (budget is None or budget > LIKELY_ENOUGH * wait):
         odds = counted(int(float(f"{max(wait, 1):.1g}")), "update")
         ending += (
-            f" Two losses in a row agree to tol by chance about once in {odds}, so your run may stop at any time: "
-            "that would be false convergence."
+            f" Two losses in a row agree to tol by chance, very roughly once in {odds}, so your run may stop at "
+            "any time: that would be false convergence."
         )
     return ending
 
