@@ -42,7 +42,7 @@ def test_a_stop_beside_an_oscillation_is_not_jumped_over(name, step, rule):
 def test_a_stop_that_rounding_decides_is_called_erratic():
     # An oscillation grows out of rounding here. Plain loops stop after 8,774 or 14,575 updates, by how they sum.
     assert lrcheck.diagnose(*REAL["virginica"], 1.77, reduction="mean").erratic
-    assert not lrcheck.diagnose(*REAL["virginica"], 1.0, reduction="mean").erratic
+    assert not lrcheck.diagnose(*REAL["virginica"], 1.77, reduction="mean", max_iter=1000).erratic
 
 
 def exam_scores():
@@ -154,6 +154,13 @@ def test_the_weights_and_loss_where_a_budget_ends(x, y, step, budget):
     first = found.reason.partition(". ")[0]
     assert "runs out of updates" in first
     assert "converges" not in first
+
+
+def test_a_loop_with_only_a_budget_is_told_how_many_updates_it_needs():
+    found = lrcheck.diagnose(X, Y, 0.1, max_iter=1000, tol=0)
+    needed = int(re.search(r"within 1% in about ([\d,]+) updates", found.reason)[1].replace(",", ""))
+    assert real_data.relative_error(X, Y, simulate(X, Y, 0.1, needed).path[-1]) == pytest.approx(0.01, rel=0.2)
+    assert found.best_step == lrcheck.diagnose(X, Y, 0.1).best_step
 
 
 @pytest.mark.parametrize("budget", [100_000, 100_001])

@@ -11,7 +11,7 @@ from lrcheck.datasets import standardized
 from lrcheck.diagnosis.conditioning import can_centre
 from lrcheck.diagnosis.landscape import SKLEARN_L2, Landscape, survey
 from lrcheck.diagnosis.orbit import Plan
-from lrcheck.diagnosis.outcome import Outcome
+from lrcheck.diagnosis.outcome import Outcome, predict
 from lrcheck.diagnosis.search import AS_NEAR_GAP, LARGE_CELLS, Choice, choose_step
 from lrcheck.diagnosis.wording import percent, ridge_term
 from lrcheck.results import counted
@@ -20,6 +20,7 @@ from lrcheck.solvers.run import Status
 
 QUICK_UPDATES = 100  # a sound run this short needs no other remedy
 WORTHWHILE_SPEED_UP = 1.5
+STAND_IN_TOL = 1e-8  # steps are compared by where they stop, so a run with tol=0 is given a rule
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ class Advice:
 
 def advise(plan: Plan, own_runs: Sequence[Outcome]) -> tuple[Advice, ...]:
     land = plan.land
+    if not plan.descent.tol:
+        plan = replace(plan, descent=replace(plan.descent, tol=STAND_IN_TOL))
+        own_runs = [predict(plan.with_step(run.plan.shown_step)) for run in own_runs if run.converges_reliably]
     choice = choose_step(replace(plan, task="Looking for a better step"), own_runs)
     best = choice.run if choice else None
     slow = best is None or not (best.miss and best.miss.near) or (best.iterations or 0) > QUICK_UPDATES

@@ -47,8 +47,12 @@ def is_sensitive(orbit: Orbit) -> bool:
     exact_until = orbit.track.exact_until
     if orbit.land.repels(orbit.descent) and (orbit.fired or 0) > exact_until:
         return True  # an instability grows out of rounding, which jumps do not have
+    return parts_within(orbit, min(end or TWIN_UPDATES, exact_until))
+
+
+def parts_within(orbit: Orbit, count: int) -> bool:
+    """Whether the run's first real updates differ under other rounding."""
     endless = replace(_nudged(orbit.plan, 1).descent, tol=0.0, stop_on_rise=False)
-    count = min(end or TWIN_UPDATES, exact_until)
     twin = descend(orbit.land.objective, orbit.plan.start, endless, count).history
     losses = orbit.track.points.losses[: len(twin)]
     allowed = PARTED_LOSS * losses

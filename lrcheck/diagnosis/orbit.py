@@ -150,8 +150,7 @@ class Orbit:
         if self.period:
             on_the_cycle: Array = self.ahead(self.period).iterates[(update - self.now) % self.period]
             return on_the_cycle
-        at_rest = self.arrived and self.length(self.w - self.land.nearest_optimum(self.w)) < SETTLED
-        return self.w if at_rest else None
+        return self.w if self._at_rest() else None
 
     def ahead(self, count: int) -> Stretch:
         return self.descent.advance(self.land.objective, self.w, self.velocity, count)
@@ -176,7 +175,11 @@ class Orbit:
 
     def _finished(self) -> bool:
         known = self.arrived or self.land.optimum is None
-        return (known and self.fired is not None) or self.escaped or self.period is not None or self._spent()
+        stopped = self.fired is not None or (not self.descent.tol and self._at_rest())
+        return (known and stopped) or self.escaped or self.period is not None or self._spent()
+
+    def _at_rest(self) -> bool:
+        return self.arrived and self.length(self.w - self.land.nearest_optimum(self.w)) < SETTLED
 
     def _spent(self) -> bool:
         return self.simulated >= self._budget or self.jumps >= MOST_JUMPS
@@ -209,7 +212,7 @@ class Orbit:
 
     def _move(self, w: Array, velocity: Array) -> None:
         self.w, self.velocity = w, velocity
-        waiting = self.fired is None and not self._spent()
+        waiting = self.fired is None and self.descent.tol and not self._spent()
         if self.arrived or waiting or self.land.optimum is None or self.land.repels(self.descent):
             return
         gap = max(self.length(w - self.land.optimum), self.length(velocity))

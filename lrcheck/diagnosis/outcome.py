@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from lrcheck.diagnosis import chance, textbook
 from lrcheck.diagnosis.landscape import Landscape
 from lrcheck.diagnosis.orbit import Orbit, Plan, follow
 from lrcheck.diagnosis.verdicts import VERDICTS, Grounds, StopVerdict, Verdict
-from lrcheck.objective import Array
+from lrcheck.objective import EPS, Array
 from lrcheck.solvers.optimum import distance
 
 SOUND_ERROR = 0.01  # relative, in both the weights and the logits
@@ -50,7 +51,7 @@ class Outcome:
     plan: Plan
     orbit: Orbit
     grounds: Grounds
-    sensitive: bool  # whether the smallest change to the run would change its count
+    sensitive: bool  # whether the smallest change to the run would change where it ends
 
     @property
     def verdict(self) -> Verdict:
@@ -109,7 +110,8 @@ class Outcome:
     @cached_property
     def chance_wait(self) -> float | None:
         """If the rule has not fired on a chaotic run but can: the mean number of updates that this takes."""
-        if self.orbit.fired is not None or self.stopped_by_rise or not self.chaotic:
+        end_is_certain = self.weights is not None and not self.sensitive
+        if self.orbit.fired is not None or self.stopped_by_rise or end_is_certain or not self.chaotic:
             return None
         return chance.wait_for_chance_stop(self.orbit)
 
@@ -120,7 +122,19 @@ class Outcome:
     @property
     def never_fires(self) -> bool:
         """Whether the run has reached a state that its rule cannot stop."""
-        return self.orbit.fired is None and (bool(self.orbit.period) or self.verdict == Verdict.BLOWS_UP)
+        endless = self.orbit.period or self.verdict == Verdict.BLOWS_UP or not self.plan.descent.tol
+        return self.orbit.fired is None and bool(endless)
+
+    @cached_property
+    def updates_to_come_near(self) -> int | None:
+        """Roughly when the run's error falls to SOUND_ERROR, whatever its rule."""
+        points, land = self.orbit.track.points, self.plan.land
+        first = bisect_left(points.path, True, key=lambda w: miss_of(land, w).error <= SOUND_ERROR)
+        if not 0 < first < len(points.path):
+            return None
+        # Along a jump, the error decays exponentially.
+        errors = [max(miss_of(land, points.path[index]).error, EPS) for index in (first, first - 1)]
+        return round(np.interp(np.log(SOUND_ERROR), np.log(errors), points.updates[[first, first - 1]]))
 
     @cached_property
     def gradient_stays_large(self) -> bool:
@@ -179,7 +193,10 @@ def judge(plan: Plan, orbit: Orbit) -> Outcome:
             grounds = Grounds.ROUNDING
         # A chaotic spell often leaves no trace on where the run stops.
         sensitive = chance.may_stop_by_chance(orbit) or not all(_agree(orbit, twin) for twin in twins)
-    return Outcome(plan, orbit, grounds, sensitive or bool(orbit.close_calls))
+    sensitive = sensitive or bool(orbit.close_calls)
+    if sensitive and plan.max_iter and plan.max_iter <= min(orbit.track.exact_until, orbit.fired or np.inf):
+        sensitive = chance.parts_within(orbit, plan.max_iter)  # the budget may end before chance has a say
+    return Outcome(plan, orbit, grounds, sensitive)
 
 
 def _agree(orbit: Orbit, twin: Orbit) -> bool:

@@ -43,20 +43,7 @@ def choose_step(plan: Plan, own_runs: Sequence[Outcome] = ()) -> Choice | None:
     own = [run.left_to_its_tolerance() for run in own_runs if run.converges_reliably]
     entries = [entry for run in own if (entry := _entry(run.orbit, run))]
     own_steps = {run.plan.descent.step for run in own_runs}
-    steps = [step for step in _steps(plan) if step not in own_steps]
-    unknown, stride = 0, 1
-    while steps:
-        descent = replace(plan.descent, step=steps[0], stop_on_rise=False)
-        orbit = follow(replace(plan, descent=descent, max_iter=None, effort=EFFORT))
-        entry = _entry(orbit) if len(orbit.close_calls) <= MOST_CLOSE_CALLS else None
-        if entry:
-            entries.append(entry)
-        elif not orbit.period:
-            unknown += 1
-        # Among steps that are costly to follow and do not lead, try ever fewer, but always the smallest.
-        leads = entry is not None and entries[_leader(entries)] is entry
-        stride = 1 if leads or orbit.cost < COSTLY_SHARE * orbit.plan.budget else 2 * stride
-        steps = steps[stride:] or steps[1:][-1:]
+    unknown = _explore(plan, [step for step in _steps(plan) if step not in own_steps], entries)
     # Judging can cost more than following, so only a leader is judged.
     while entries:
         leader = entries.pop(_leader(entries))
@@ -68,6 +55,28 @@ def choose_step(plan: Plan, own_runs: Sequence[Outcome] = ()) -> Choice | None:
         else:
             unknown += 1
     return None
+
+
+def _explore(plan: Plan, steps: list[float], entries: list[_Entry]) -> int:
+    """Add these steps' endings to the entries, largest step first. Returns how many could not be predicted.
+
+    While steps are costly to follow and do not lead, ever more are skipped. A new leader brings the last ones back.
+    """
+    unknown, skip, skipped = 0, 0, list[float]()
+    while steps:
+        descent = replace(plan.descent, step=steps.pop(0), stop_on_rise=False)
+        orbit = follow(replace(plan, descent=descent, max_iter=None, effort=EFFORT))
+        entry = _entry(orbit) if len(orbit.close_calls) <= MOST_CLOSE_CALLS else None
+        if entry:
+            entries.append(entry)
+        elif not orbit.period:
+            unknown += 1
+        if entry and entries[_leader(entries)] is entry:
+            steps, skip, skipped = skipped + steps, 0, []
+        elif orbit.cost >= COSTLY_SHARE * orbit.plan.budget:
+            skip = min(2 * skip + 1, max(len(steps) - 1, 0))  # the smallest step is always tried
+            skipped, steps = steps[:skip], steps[skip:]
+    return unknown
 
 
 def _steps(plan: Plan) -> list[float]:

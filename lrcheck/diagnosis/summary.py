@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from lrcheck.diagnosis.advice import STAND_IN_TOL
 from lrcheck.diagnosis.conditioning import Conditioning, intercept_index
 from lrcheck.diagnosis.landscape import SKLEARN_L2, Landscape
 from lrcheck.diagnosis.orbit import Plan
@@ -126,4 +127,6 @@ def _stop(plan: Plan) -> str:
         text += ", or the loss rises"
     if plan.max_iter:
         text += f", or after {counted(plan.max_iter, 'update')}"
+    if not plan.descent.tol:
+        text += f". The advice assumes tol={STAND_IN_TOL:g}"
     return f"{text}."

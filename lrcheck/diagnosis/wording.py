@@ -187,6 +187,9 @@ def _where(outcome: Outcome) -> str:
 
 def _without(limit: str, outcome: Outcome) -> str:
     whole = outcome.left_to_its_tolerance()
+    if not outcome.plan.descent.tol and (needed := whole.updates_to_come_near):
+        rounded = counted(int(float(f"{needed:.2g}")), "update")
+        return f"Without {limit} it would come within {SOUND_ERROR:.0%} in about {rounded} (observed)."
     if whole.iterations is None:
         return f"Without {limit} it would still be running after the {_followed(outcome)} (observed)."
     count = counted(whole.iterations, "update")
