@@ -1,117 +1,142 @@
-"""What one column holds: numbers, categories or identifiers. A doubtful cell is named, never guessed at."""
-
-from __future__ import annotations
+"""What one column holds, decided on all its cells. A doubtful cell is named, never guessed at."""
 
 import re
 import unicodedata
-from difflib import get_close_matches
-from typing import Any
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from lrcheck.objective import Array
-from lrcheck.results import InputError
-from lrcheck.tables.delimited import MISSING, NUMBER_LIKE, Format
+from lrcheck.tables.notation import DATE, MISSING, NUMBER, NUMBER_LIKE, Format
 
+SAMPLE = 200  # the distinct values that show what kind of text a column holds
 _ROW_LABEL = re.compile(
     r"(?i:unnamed(: ?| column )\d+|row[ ._]?(names?|labels?|number)?|index|idx|(.*[ ._-])?id|id[ ._-].*|obs|no\.?|#)"
     r"|.*[a-z](Id|ID)"
 )
+_CASED_CODE = re.compile(r"^(?i:([a-z])[/|]?\1[ /]?)+$|[a-z][A-Z]")  # as Aa, AaBb and mM are
+_INITIALS = ({"n", "y"}, {"f", "t"}, {"f", "m"})
 
 
-def key(value: Any) -> str:
-    """What two names or labels must share to be the same: all but case and padding."""
-    return unicodedata.normalize("NFKC", text(value)).casefold()
+class Kind(StrEnum):
+    NUMBERS = "numbers"
+    CATEGORY = "a category"  # by its type, or because the user says so
+    TEXT = "text"
+    DATES = "dates"
+    LISTS = "lists"
 
 
-def text(value: Any) -> str:
-    whole = isinstance(value, float) and value.is_integer()
-    return str(int(value)) if whole else str(value).strip()
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    values: Array  # numbers, or positions in `levels`; NaN where a cell is missing
+    levels: tuple[str, ...] = ()
+    stray: tuple[int, str] | None = None  # among numbers, the first row and cell that is none
+    merged: tuple[str, ...] = ()  # spellings that were read as another level
+
+    def coded(self) -> tuple[list[str], Array]:
+        """The values that occur, in order, and each row's position among them (-1 if missing)."""
+        codes, distinct = pd.factorize(self.values, sort=True)
+        return [self.label(value) for value in distinct], codes
+
+    def label(self, value: float) -> str:
+        return self.levels[int(value)] if self.levels else str(value + 0.0).removesuffix(".0")
+
+    def identifies_rows(self, first: bool) -> bool:
+        """By its name, as a running number in the first column, or as text that hardly ever repeats."""
+        values, named = self.values, _ROW_LABEL.fullmatch(self.name)
+        if self.kind == Kind.NUMBERS:
+            if first and len(values) >= 20 and values[0] in (0, 1) and (np.diff(values) == 1).all():
+                return True
+            if not named or (values % 1 > 0).any():
+                return False
+        distinct, count = pd.Series(values).nunique(), np.count_nonzero(~np.isnan(values))
+        if named and distinct > 0.9 * count:
+            return True
+        return bool(self.levels and not self.stray and (distinct == count > 4 or distinct > max(count / 2, 20)))
 
 
-def cleaned(column: pd.Series, form: Format) -> pd.Series:
-    """Numbers if every cell is one, or else trimmed text; NaN where a cell is missing."""
-    if column.dtype.kind in "iuf":
-        return column if isinstance(column.dtype, np.dtype) else column.astype(float)
-    cells = column.astype(object).map({value: text(value) for value in column.dropna().unique()})
-    cells = cells.mask(cells.isin(MISSING))
-    numbers = _numbers(cells, form)
-    return numbers if numbers.count() == cells.count() else cells
+def key(text: str) -> str:
+    """What two spellings of a name or a word share: all but case and padding."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
-def _numbers(cells: pd.Series, form: Format) -> pd.Series:
-    distinct = pd.Series(cells.dropna().unique(), dtype=object)
-    swaps = {"\u2212": "-", ".": "!", form.thousands or "\0": "", form.decimal: "."}
-    numbers = pd.to_numeric(distinct.map(lambda cell: cell.translate(str.maketrans(swaps))), errors="coerce")
-    return cells.map(dict(zip(distinct, numbers))).astype(float)
+def read_column(name: str, cells: pa.ChunkedArray, form: Format, typed: bool, category: bool) -> Column:
+    if pa.types.is_dictionary(cells.type):
+        coded = cells.combine_chunks()
+        return Column(name, Kind.CATEGORY, _floats(coded.indices), tuple(coded.dictionary.to_pylist()))
+    if pa.types.is_nested(cells.type) or (pa.types.is_temporal(cells.type) and not category):
+        return Column(name, Kind.LISTS if pa.types.is_nested(cells.type) else Kind.DATES, np.zeros(len(cells)))
+    is_text = cells.type in (pa.string(), pa.large_string())
+    if not category and (not is_text or (not typed and form.decimal == ".")):
+        with suppress(pa.ArrowInvalid):  # clean numbers need no more work
+            return _numeric(name, _floats(cells))
+    text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+    text = pc.if_else(pc.is_in(text, pa.array(list(MISSING))), None, text)
+    if not category:
+        with suppress(pa.ArrowInvalid):
+            numbers = _floats(form.plain(text))
+            if not (typed and _are_codes(text, numbers)):
+                return _numeric(name, numbers)
+            category = True
+    return _textual(name, text.combine_chunks().dictionary_encode(), form, category)
 
 
-def is_numeric(column: pd.Series) -> bool:
-    return column.dtype.kind in "iuf"
+def _floats(cells: pa.ChunkedArray) -> Array:
+    return np.asarray(cells.cast(pa.float64(), safe=False), float)
 
 
-def require_no_stray_cell(column: pd.Series, form: Format, remedy: str) -> None:
-    """A column that is mostly numbers is numbers, so a cell that is not one is an error."""
-    if is_numeric(column):
-        bad, advice = np.isinf(column), "Remove it, or leave the cell empty."
+def _numeric(name: str, numbers: Array) -> Column:
+    row = np.isinf(numbers).argmax()
+    return Column(name, Kind.NUMBERS, numbers, stray=(int(row), str(numbers[row])) if np.isinf(numbers[row]) else None)
+
+
+def _are_codes(text: pa.ChunkedArray, numbers: Array) -> bool:
+    """Numerals that were stored as text, and that would lose something as numbers: 007, or 1.1 beside 1.10."""
+    padded = pc.any(pc.match_substring_regex(text, r"^0\d")).as_py()
+    return bool(padded or pc.count_distinct(text).as_py() > pd.Series(numbers).nunique())
+
+
+def _textual(name: str, coded: pa.DictionaryArray, form: Format, category: bool) -> Column:
+    spellings, codes = coded.dictionary.to_pylist(), np.asarray(coded.indices.fill_null(-1))
+    plain = pc.replace_substring(form.plain(coded.dictionary), "\u2212", "-")
+    numbers = _floats(pc.if_else(pc.match_substring_regex(plain, f"^{NUMBER}$"), plain, None))
+    if not np.isnan(numbers).any():
+        if not category:
+            return _numeric(name, np.append(numbers, np.nan)[codes])
+        whole = [re.sub(r"(?<=\d)\.0+$", "", spelling) for spelling in spellings]
+        spellings = whole if len(set(whole)) == len(whole) else spellings
+        keys: list[tuple[float | str, ...]] = list(zip(numbers, spellings))
     else:
-        counts = column.value_counts()
-        number_like = [NUMBER_LIKE.fullmatch(cell) is not None for cell in counts.index]
-        if counts[number_like].sum() < counts.sum() / 2 and sum(number_like) <= len(counts) / 2:
-            return
-        bad, advice = (column.notna() & _numbers(column, form).isna(), f"Correct it, or leave the cell empty. {remedy}")
-    if bad.any():
-        place = bad.idxmax()
-        cell = str(column[place])
-        if NUMBER_LIKE.fullmatch(cell):
-            advice = (
-                "For decimal commas pass --decimal , and for thousands separators --thousands , (or "
-                "another sign). Remove units."
-            )
-        elif place == column.index[0] and not is_numeric(column):
-            advice = f"If that line holds units, delete it. Otherwise: {advice[0].lower()}{advice[1:]}"
-        raise InputError(
-            f"{column.index.name.capitalize()} {place}, column {column.name!r}: {cell!r} is not a "
-            f"finite number. {advice}"
-        )
+        words = [key(spelling) for spelling in spellings]
+        keys = list(zip(words) if not category and _case_is_a_slip(spellings, words) else zip(words, spellings))
+    levels = dict(sorted(dict(zip(keys[::-1], spellings[::-1])).items()))  # each in its first spelling
+    positions = {level: position for position, level in enumerate(levels)}
+    values = np.array([*(positions[level] for level in keys), np.nan])[codes]
+    merged = tuple(f"{spelling} as {levels[k]}" for k, spelling in zip(keys, spellings) if levels[k] != spelling)
+
+    kind, stray, sample = Kind.CATEGORY if category else Kind.TEXT, None, spellings[:SAMPLE]
+    if not category:
+        like = np.array([NUMBER_LIKE.fullmatch(spelling) is not None for spelling in sample])
+        counts = np.bincount(codes + 1)[1 : SAMPLE + 1]
+        if sum(DATE.fullmatch(spelling) is not None for spelling in sample) > len(sample) / 2:
+            kind = Kind.DATES
+        elif counts[like].sum() >= counts.sum() / 2 or like.mean() > 1 / 2:
+            first = np.isnan(numbers).argmax()
+            stray = int((codes == first).argmax()), spellings[first]
+    return Column(name, kind, values, tuple(levels.values()), stray, merged)
 
 
-def levels(column: pd.Series) -> tuple[list[str], Array]:
-    """The distinct values in sorted order, and each row's place among them (-1 if missing)."""
-    codes, distinct = pd.factorize(column)
-    keys = distinct.tolist() if is_numeric(column) else [key(value) for value in distinct]
-    spelling = dict(zip(keys[::-1], distinct.tolist()[::-1]))
-    places = {value: place for place, value in enumerate(sorted(spelling))}
-    return [text(spelling[value]) for value in places], np.array([*(places[value] for value in keys), -1])[codes]
-
-
-def has_two_values(column: pd.Series) -> bool:
-    return len(levels(column.iloc[:100])[0]) <= 2 and len(levels(column)[0]) == 2
-
-
-def mistyped_label(column: pd.Series) -> Any:
-    """The place of a third value that looks like a slip for one of two labels, as "N" for "No" does, or None."""
-    if is_numeric(column) or not 2 <= len(levels(column.iloc[:100])[0]) <= 4:
-        return None
-    labels, codes = levels(column)
-    counts = np.bincount(codes[codes >= 0])
-    order = np.argsort(-counts)
-    main, rare = [key(labels[j]) for j in order[:2]], [j for j in order[2:] if counts[j] <= max(counts.sum() / 20, 1)]
-    for j in rare if len(rare) == len(labels) - 2 else ():
-        if any(label.startswith(key(labels[j])) for label in main) or get_close_matches(key(labels[j]), main, 1, 0.66):
-            return column.index[codes == j][0]
-    return None
-
-
-def identifies_rows(column: pd.Series, first: bool) -> bool:
-    """By its name, as a running number in the first column, or as text that hardly ever repeats."""
-    if is_numeric(column):
-        counter = first and len(column) >= 20 and column.iloc[0] in (0, 1) and (np.diff(column) == 1).all()
-        named = _ROW_LABEL.fullmatch(str(column.name)) and (column.dropna() % 1 == 0).all()
-        return bool(counter or (named and column.nunique() > 0.9 * column.count()))
-    distinct, count = column.nunique(), column.count()
-    if distinct > 0.9 * count and _ROW_LABEL.fullmatch(str(column.name)):
-        return True
-    numbers = sum(NUMBER_LIKE.fullmatch(cell) is not None for cell in column.dropna().iloc[:200])
-    return bool((distinct == count > 4 or distinct > max(count / 2, 20)) and numbers < min(count, 200) / 2)
+def _case_is_a_slip(spellings: list[str], words: list[str]) -> bool:
+    """Yes and YES are one word, but Aa and AA are two genotypes, and A, a, B and b are four codes."""
+    counts = Counter(words)
+    if all(len(word) == 1 and count > 1 for word, count in counts.items()):
+        return set(counts) in _INITIALS
+    return not any(counts[word] > 1 and _CASED_CODE.search(spelling) for spelling, word in zip(spellings, words))

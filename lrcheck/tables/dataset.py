@@ -1,34 +1,42 @@
 """`read_table`: choose the target and the features, and say what was used."""
 
-from __future__ import annotations
-
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from lrcheck import datasets
 from lrcheck.objective import Array
-from lrcheck.problem import require_size
+from lrcheck.problem import require_count, require_size
 from lrcheck.results import InputError, Result, counted, listing, paragraph
-from lrcheck.tables import columns
-from lrcheck.tables.delimited import Format
-from lrcheck.tables.files import read_cells
+from lrcheck.tables.columns import Column, Kind, key, read_column
+from lrcheck.tables.files import read_source
+from lrcheck.tables.grid import Table
+from lrcheck.tables.notation import NUMBER_LIKE, Format
+from lrcheck.tables.target import only_two_valued, outcomes
 
 PRESETS = {"iris": (0, "virginica"), "iris2": (50, "versicolor")}  # the first row, and the positive class
+LONG = 20_000  # from this many rows, columns are worth reading in threads
+
+Names = str | int | Sequence[str | int]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Dataset(Result):
     X: pd.DataFrame
     y: Array  # 1.0 for the positive class
+    sample_weight: Array | None
     target: str
     positive: str
     negative: tuple[str, ...]
+    weight: str | None
     baselines: dict[str, str]  # for each category, the level that has no column
+    merged: tuple[str, ...]  # spellings that were read as another level
     rows_left_out: int
     left_out: tuple[str, ...]
     standardized: bool
@@ -42,198 +50,196 @@ class Dataset(Result):
         return len(self.y)
 
     def _fields(self) -> dict[str, Any]:
-        names = (
-            "target",
-            "positive",
-            "negative",
-            "features",
-            "baselines",
-            "rows",
-            "rows_left_out",
-            "left_out",
-            "standardized",
-        )
-        return {name: getattr(self, name) for name in names}
+        names = [field.name for field in fields(self) if field.name not in ("X", "y", "sample_weight")]
+        return {name: getattr(self, name) for name in (*names, "features", "rows")}
 
     def _text(self) -> str:
-        against = listing(self.negative, 3) or "nothing"
-        text = f"Used {counted(self.rows, 'row')}: {self.target} = {self.positive} against {against}, on "
-        text += f"{'standardised ' * self.standardized}{listing(self.features, 60) or 'the intercept alone'}."
+        features = listing(map(_spoken, self.features), 60) or "the intercept alone"
+        text = f"Used {counted(self.rows, 'row')}: {_spoken(self.target)} = {self.positive} against "
+        text += f"{listing(self.negative, 3) or 'nothing'}, on {'standardised ' if self.standardized else ''}{features}"
+        text += f", weighted by {_spoken(self.weight)}." if self.weight else "."
         if self.baselines:
-            text += f" Baselines: {listing((f'{name}={level}' for name, level in self.baselines.items()), 60)}."
-        return paragraph(text + f" Left out: {'; '.join(self.left_out)}." * bool(self.left_out))
+            text += (
+                f" Baselines: {listing((f'{_spoken(name)}={level}' for name, level in self.baselines.items()), 60)}."
+            )
+        if self.merged:
+            text += f" Read {listing(self.merged)} (--categorical keeps them apart)."
+        if self.left_out:
+            text += f" Left out: {'; '.join(self.left_out)}."
+        return paragraph(text)
 
 
 def read_table(
     source: Any,
     target: str | int | None = None,
     positive: Any = None,
-    features: str | Sequence[str | int] | None = None,
-    categorical: str | Sequence[str | int] = (),
+    features: Names | None = None,
+    categorical: Names = (),
     standardize: bool = False,
-    **file_format: Any,
+    *,
+    exclude: Names = (),
+    weight: str | int | None = None,
+    header: bool | None = None,
+    skip: int = 0,
+    delimiter: str | None = None,
+    decimal: str = ".",
+    thousands: str | None = None,
+    encoding: str = "utf-8-sig",
+    sheet: str | None = None,
 ) -> Dataset:
     """Read a path, "-" for standard input, a DataFrame, "iris" or "iris2".
 
-    `file_format` takes header, skip, delimiter, decimal, thousands, encoding and sheet.
+    With `weight`, pass the result's `sample_weight` to the fit, beside its `X` and `y`.
     """
-    form, notes = Format(**file_format), list[str]()
+    delimiter = "\t" if delimiter in ("\\t", "tab") else delimiter
+    form = Format(header, require_count("skip", skip, least=0), delimiter, decimal, thousands, encoding, sheet)
     if isinstance(source, str) and source in PRESETS:
         (X, species), (first, usual) = datasets.iris_table(), PRESETS[source]
         source = pd.DataFrame(X, columns=datasets.IRIS_FEATURES).assign(species=species)[first:]
         target, positive = target or "species", positive or usual
-    frame, label_column = read_cells(source, form, notes)
-    table = _named_columns(frame, form)
-    if not table:
-        raise InputError("The table has no rows.")
-    chosen = None if features is None else [_find(table, name) for name in _names(features, table)]
-    categories = {_find(table, name) for name in _names(categorical, table)}
-    target = _find(table, target) if target is not None else label_column or _only_two_valued(table, chosen or [])
-    if chosen is None:
-        chosen = _usable_features(table, target, categories, notes)
-    elif target in chosen or len(set(chosen)) < len(chosen):
-        raise InputError(f"The features must all differ, and must not include the target {target!r}.")
-    for name in chosen:
-        if name not in categories:
-            columns.require_no_stray_cell(
-                table[name], form, "If the column is a category, pass --categorical; to leave it out, --features."
-            )
-    columns.require_no_stray_cell(table[target], form, "The labels must be all numbers or all text.")
+    notes: list[str] = []
+    table = read_source(source, form, notes)
+    cells = _by_name(table)
+    target = table.label if target is None else _find(target, cells)
+    weight = None if weight is None else _find(weight, cells)
+    excluded, chosen = _find_all(exclude, cells), _find_all(() if features is None else features, cells)
+    for name, count in Counter([target, weight, *chosen, *set(excluded)]).items():
+        if name and count > 1:
+            raise InputError(f"Column {name!r} is named twice among the target, features, weight and exclusions.")
+    notes += [f"{_spoken(name)} (excluded)" for name in excluded]
+    wanted = [name for name in cells if name not in excluded] if features is None or not target else [target, *chosen]
+    columns = _read_columns({*wanted, weight}, cells, table, form, _find_all(categorical, cells))
 
-    gaps = {name: missing for name in (target, *chosen) if (missing := table[name].isna().to_numpy()).any()}
-    dropped = np.any(list(gaps.values()), axis=0) if gaps else np.zeros(len(table[target]), bool)
-    if gaps:
-        where = listing(f"{name}: {missing.sum():,}" for name, missing in gaps.items())
-        if dropped.all():
-            raise InputError(f"Every row has a missing value ({where}). Leave columns out with --features.")
-        notes.append(f"{counted(int(dropped.sum()), 'row')} with a missing value ({where})")
-        table = {name: table[name][~dropped] for name in (target, *chosen)}
-    labels, codes = columns.levels(table[target])
-    place = _positive_place(table[target], labels, codes, positive)
-    X, baselines = _design({name: table[name] for name in chosen}, categories, len(codes), notes, standardize)
-    positive, negative = (
-        labels[place] if place >= 0 else "1",
-        tuple(label for j, label in enumerate(labels) if j != place),
-    )
+    target = target or only_two_valued([c for name, c in columns.items() if name not in {weight, *chosen}], table)
+    if features is None:
+        chosen = _usable([c for name, c in columns.items() if name not in (target, weight)], list(cells), notes)
+    used = {name: columns[name] for name in (target, *chosen, weight) if name}
+    for column in used.values():
+        _require_usable(column, table, is_feature=column.name not in (target, weight))
+    if weight:
+        _require_weights(used[weight], table)
+    kept = _complete_rows(used, notes)
+    if not kept.all():
+        used = {name: replace(column, values=column.values[kept]) for name, column in used.items()}
+    y, positive, negative = outcomes(used[target], positive, replace(table, places=table.places[kept]))
+    X, baselines = _design([used[name] for name in chosen], len(y), notes, standardize)
+    merged = tuple(f"{spelling} in {_spoken(name)}" for name, column in used.items() for spelling in column.merged)
+    weights, lost = used[weight].values.copy() if weight else None, len(kept) - len(y)
     return Dataset(
-        X, 1.0 * (codes == place), target, positive, negative, baselines, int(dropped.sum()), tuple(notes), standardize
+        X, y, weights, target, positive, negative, weight, baselines, merged, lost, tuple(notes), standardize
     )
 
 
-def _named_columns(frame: pd.DataFrame, form: Format) -> dict[str, pd.Series]:
-    """The columns by name, without blank rows and without columns that have neither a name nor a value."""
-    require_size(*frame.shape)
-    names = [" ".join(str(name).split()) for name in frame.columns]
-    cells = [
-        columns.cleaned(frame.iloc[:, j], form).rename(name or f"unnamed column {j + 1}")
-        for j, name in enumerate(names)
-    ]
-    blank = np.ones(len(frame), bool)
-    for column in cells:
-        if not (blank := blank & column.isna().to_numpy()).any():
-            break
-    table = {
-        column.name: column[~blank] if blank.any() else column
-        for name, column in zip(names, cells)
-        if not blank.all() and (name or column.count())
-    }
-    for name, count in Counter(filter(None, names)).items():
+def _spoken(name: str) -> str:
+    return f"column {name}" if name.partition("=")[0].isdigit() else name
+
+
+def _by_name(table: Table) -> dict[str, pa.ChunkedArray]:
+    if not len(table.places):
+        raise InputError("The table has no rows.")
+    names = [" ".join(name.split()) or f"unnamed column {j + 1}" for j, name in enumerate(table.names)]
+    for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"{count} columns are named {name!r}; rename them.")
-    return table
+    return dict(zip(names, table.columns))
 
 
-def _names(names: str | Sequence[str | int], table: dict[str, pd.Series]) -> Sequence[str | int]:
-    return (
-        names
-        if not isinstance(names, str)
-        else [names]
-        if names in table
-        else [name for name in names.split(",") if name]
-    )
-
-
-def _find(table: dict[str, pd.Series], wanted: str | int) -> str:
-    if str(wanted) in table:
-        return str(wanted)
-    matches = [name for name in table if columns.key(name) == columns.key(wanted)]
+def _find(wanted: str | int, names: Collection[str]) -> str:
+    name = " ".join(str(wanted).split())
+    matches = [name] if name in names else [other for other in names if key(other) == key(name)]
     if len(matches) != 1:
-        raise InputError(f"There is no column {wanted!r}. The columns are {listing(map(repr, table), 30)}.")
+        raise InputError(f"There is no column {wanted!r}. The columns are {listing(map(repr, names), 30)}.")
     return matches[0]
 
 
-def _only_two_valued(table: dict[str, pd.Series], features: list[str]) -> str:
-    candidates = [name for name, column in table.items() if name not in features and columns.has_two_values(column)]
-    for name, column in table.items():
-        if name not in (*features, *candidates) and (stray := columns.mistyped_label(column)) is not None:
-            raise InputError(
-                f"Column {name!r} would have two values but for {column[stray]!r} at {column.index.name} {stray}. "
-                "Correct that cell, or choose the target with --target."
-            )
-    if len(candidates) == 1:
-        return candidates[0]
-    if candidates:
-        raise InputError(
-            f"Several columns have two values: {listing(map(repr, candidates), 30)}. Choose with --target."
-        )
-    raise InputError(
-        f"No column has exactly two values. Choose one of {listing(map(repr, table), 30)} with "
-        "--target, and its positive class with --positive."
-    )
+def _find_all(wanted: Names, names: Collection[str]) -> list[str]:
+    """Each item is one name, or several with commas between."""
+    items = [str(wanted)] if isinstance(wanted, str | int) else map(str, wanted)
+    return [_find(name, names) for item in items for name in ([item] if item in names else item.split(",")) if name]
 
 
-def _usable_features(table: dict[str, pd.Series], target: str, categories: set[str], notes: list[str]) -> list[str]:
+def _read_columns(
+    wanted: Collection[str | None], cells: dict[str, pa.ChunkedArray], table: Table, form: Format, categories: list[str]
+) -> dict[str, Column]:
+    def read(name: str) -> Column:
+        return read_column(name, cells[name], form, table.typed, name in categories)
+
+    names = [name for name in cells if name in wanted]
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return dict(zip(names, pool.map(read, names) if len(table.places) >= LONG else map(read, names)))
+
+
+def _usable(columns: list[Column], names: list[str], notes: list[str]) -> list[str]:
     usable = []
-    for j, (name, column) in enumerate(table.items()):
-        if name == target:
-            continue
-        if column.first_valid_index() is None:
-            notes.append(f"{name} (empty)")
-        elif not columns.is_numeric(column) and column.nunique() == 1:  # its gaps must not cost any rows
+    for column in columns:
+        name, first = _spoken(column.name), column.name == names[0] and len(names) > 2
+        if np.isnan(column.values).all():
+            if not name.startswith("unnamed column"):
+                notes.append(f"{name} (empty)")
+        elif column.kind in (Kind.DATES, Kind.LISTS):
+            notes.append(f"{name} ({column.kind})")
+        elif len(column.levels) == 1:  # its gaps must not cost any rows
             notes.append(f"{name} (one level only)")
-        elif name not in categories and columns.identifies_rows(column, first=j == 0 and len(table) > 2):
+        elif column.kind != Kind.CATEGORY and column.identifies_rows(first):
             notes.append(f"{name} (identifies rows; --features can keep it)")
         else:
-            usable.append(name)
+            usable.append(column.name)
     return usable
 
 
-def _positive_place(column: pd.Series, labels: list[str], codes: Array, positive: Any) -> int:
-    if positive is not None:
-        number = pd.to_numeric(str(positive), errors="coerce") if columns.is_numeric(column) else np.nan
-        wanted = columns.key(positive if np.isnan(number) else float(number))
-        if wanted not in (keys := [columns.key(label) for label in labels]):
-            raise InputError(f"Column {column.name!r} has no label {positive!r}; it has {listing(map(repr, labels))}.")
-        return keys.index(wanted)
-    if len(labels) > 2:
-        rarest = int(np.bincount(codes).argmin())
+def _require_usable(column: Column, table: Table, is_feature: bool) -> None:
+    if column.kind in (Kind.DATES, Kind.LISTS):
+        remedy = "Turn them into numbers" + (", or pass --categorical." if column.kind == Kind.DATES else ".")
+        raise InputError(f"Column {column.name!r} holds {column.kind}. {remedy}")
+    if column.stray:
+        row, cell = column.stray
+        advice = "Correct it, or leave the cell empty."
+        if NUMBER_LIKE.fullmatch(cell):
+            advice = "Name the file's signs, as in --decimal , or --thousands , (for groups of three). Remove units."
+        elif row == 0 and column.levels:
+            advice = "If that line holds units, delete it. Otherwise correct the cell, or leave it empty."
+        if is_feature:
+            advice += " If the column is a category, pass --categorical; to leave it out, --exclude."
         raise InputError(
-            f"Column {column.name!r} has {len(labels):,} labels ({listing(map(repr, labels), 5)}); "
-            f"the rarest, {labels[rarest]!r}, "
-            f"is at {column.index.name} {column.index[codes == rarest][0]}. Correct it, or set one "
-            "class against the rest with --positive."
+            f"{table.place(row).capitalize()}, column {column.name!r}: {cell!r} is not a finite number. {advice}"
         )
-    return -1 if len(labels) == 1 and columns.key(labels[0]) in ("0", "-1", "no", "false") else len(labels) - 1
+
+
+def _require_weights(column: Column, table: Table) -> None:
+    if column.levels:
+        raise InputError(f"Column {column.name!r} holds {column.kind}, but weights must be numbers.")
+    if (negative := column.values < 0).any():
+        raise InputError(f"The weight in column {column.name!r} is negative at {table.place(int(negative.argmax()))}.")
+
+
+def _complete_rows(columns: dict[str, Column], notes: list[str]) -> Array:
+    gaps = {name: np.isnan(column.values) for name, column in columns.items()}
+    kept: Array = ~np.any(list(gaps.values()), axis=0)
+    if not kept.all():
+        where = listing(f"{_spoken(name)}: {gap.sum():,}" for name, gap in gaps.items() if gap.any())
+        if not kept.any():
+            raise InputError(f"Every row has a missing value ({where}). Leave columns out with --exclude.")
+        notes.append(f"{counted(int((~kept).sum()), 'row')} with a missing value ({where})")
+    return kept
 
 
 def _design(
-    table: dict[str, pd.Series], categories: set[str], rows: int, notes: list[str], standardize: bool
+    columns: list[Column], rows: int, notes: list[str], standardize: bool
 ) -> tuple[pd.DataFrame, dict[str, str]]:
-    coded = {
-        name: columns.levels(column)
-        for name, column in table.items()
-        if name in categories or not columns.is_numeric(column)
-    }
-    require_size(rows, sum(len(coded[name][0]) - 1 if name in coded else 1 for name in table))
-    parts: list[tuple[str, Array]] = []
-    for name, column in table.items():
-        if name not in coded:
-            parts.append((name, column.to_numpy(float)))
+    coded = {column.name: column.coded() for column in columns if column.levels}
+    width = len(columns) + sum(len(levels) - 2 for levels, _ in coded.values())
+    require_size(rows, width)
+    X, names = np.empty((rows, width), order="F"), list[str]()
+    for column in columns:
+        if column.name not in coded:
+            X[:, len(names)] = column.values
+            names.append(column.name)
             continue
-        levels, codes = coded[name]
-        notes += [f"{name} (one level only)"] * (len(levels) == 1)
-        parts += [(f"{name}={level}", 1.0 * (codes == place)) for place, level in enumerate(levels[1:], 1)]
-    values = {j: datasets.standardized(part) if standardize else part for j, (_, part) in enumerate(parts)}
-    X = pd.DataFrame(values, pd.RangeIndex(rows), copy=False)
-    X.columns = [name for name, _ in parts]
-    return X, {name: levels[0] for name, (levels, _) in coded.items() if len(levels) > 1}
+        levels, codes = coded[column.name]
+        if len(levels) == 1:
+            notes.append(f"{_spoken(column.name)} (one level only)")
+        for position, level in enumerate(levels[1:], 1):
+            X[:, len(names)] = codes == position
+            names.append(f"{column.name}={level}")
+    frame = pd.DataFrame(datasets.standardized(X) if standardize else X, columns=names, copy=False)
+    return frame, {name: levels[0] for name, (levels, _) in coded.items() if len(levels) > 1}

@@ -1,173 +1,107 @@
-"""Delimited text: find its delimiter, title and header, then let pandas read it."""
+"""Delimited text as a grid of cells. Arrow does all the splitting, and infers nothing."""
 
-from __future__ import annotations
-
-import csv
 import io
 import re
-import warnings
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
-import pandas as pd
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
 
+from lrcheck.objective import Array
 from lrcheck.problem import MAX_CELLS, require_size
-from lrcheck.results import InputError, counted
+from lrcheck.results import InputError
+from lrcheck.tables.grid import HEAD, Grid, Record
+from lrcheck.tables.notation import NUMBER_LIKE, Format
 
-MISSING = ["", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", "<NA>", "NULL", "null", "?", "."]
-NUMBER_LIKE = re.compile(r"[-+\u2212(]?[$€£]? ?[-+]?(\d[\d,.'\u2019\u00a0\u202f ]*|[.,]\d+)([eE][-+]?\d+)? ?[%$€£]?\)?")
-
-Source = Path | bytes
-Row = list[str]
-
-
-@dataclass(frozen=True)
-class Format:
-    header: bool | None = None  # None: decide from the first row
-    skip: int = 0
-    delimiter: str | None = None
-    decimal: str = "."
-    thousands: str | None = None
-    encoding: str = "utf-8-sig"
-    sheet: str | None = None
-
-    def __post_init__(self) -> None:
-        signs = [self.decimal, self.thousands or "", "\t" if self.delimiter in ("\\t", "tab") else self.delimiter or ""]
-        if max(map(len, signs)) > 1 or not self.decimal or self.decimal == self.thousands:
-            raise InputError("delimiter, decimal and thousands must each be one character, and must differ.")
-        try:
-            "".encode(self.encoding)
-        except LookupError:
-            raise InputError(f"Unknown encoding {self.encoding!r}.") from None
-        object.__setattr__(self, "delimiter", signs[2] or None)
+DELIMITERS = "\t;,|"
+BLOCK_BYTES, MAX_BLOCK_BYTES = 2**21, 2**31 - 1
 
 
-def open_text(source: Source, form: Format, errors: str = "strict") -> io.TextIOWrapper:
-    return io.TextIOWrapper(
-        source.open("rb") if isinstance(source, Path) else io.BytesIO(source), form.encoding, errors
-    )
+def split(content: bytes, form: Format) -> Grid:
+    """`content` is UTF-8 with plain line ends, and begins after the lines that `form` skips."""
+    head = b"".join(islice(io.BytesIO(content), HEAD))
+    layouts = {sign: _layout(head, sign) for sign in form.delimiter or DELIMITERS + " "}
+    delimiter = max(layouts, key=lambda sign: layouts[sign][1])
+    width = layouts[delimiter][0]
+    require_size(content.count(b"\n") if len(content) > MAX_CELLS else 1, width)
+    cells, others = _parse(_unpadded(content, delimiter), delimiter, width)
+
+    even = np.ones(cells.num_rows + len(others), bool)
+    even[[row.number - 1 for row in others]] = False
+    breaks = np.zeros(len(even), int)
+    if b'"' in content and content.count(b"\n") > len(even):
+        breaks[even] = sum(pc.count_substring(column, "\n").to_numpy() for column in cells.itercolumns())
+        breaks[~even] = [row.text.count("\n") for row in others]
+    lines = form.skip + 1 + np.arange(len(even)) + np.cumsum(breaks) - breaks
+    if breaks[even].any():
+        _require_no_swallowed_row(cells, breaks[even], lines[even], delimiter)
+    filled = islice((row for row in others if row.text.strip(delimiter + ' \t"')), HEAD)
+    uneven = {int(lines[row.number - 1]): _cells(row, delimiter) for row in filled}
+    return Grid(cells, lines[even], {line: record for line, record in uneven.items() if "".join(record).strip()})
 
 
-def first_lines(source: Source, form: Format) -> list[str]:
-    with open_text(source, form) as text:
-        lines = list(islice(text, form.skip, form.skip + 200))
-    if any("\0" in line for line in lines):
-        raise UnicodeError
-    return lines
+def _parse(content: bytes, delimiter: str, width: int) -> tuple[pa.Table, list[csv.InvalidRow]]:
+    """The records of this width, and all the others."""
+    names, others = [str(j) for j in range(width)], list[csv.InvalidRow]()
+
+    def set_aside(row: csv.InvalidRow) -> str:
+        others.append(row)
+        return "skip"
+
+    reading = csv.ReadOptions(column_names=names, use_threads=len(content) > BLOCK_BYTES, block_size=BLOCK_BYTES)
+    parsing = csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in content, ignore_empty_lines=False)
+    as_text = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
+    try:
+        return csv.read_csv(pa.py_buffer(content), reading, parsing, as_text), []
+    except pa.ArrowInvalid:  # only one thread can number the records, and only one block holds any record
+        reading.use_threads, reading.block_size = False, min(len(content) + 1, MAX_BLOCK_BYTES)
+        parsing.invalid_row_handler = set_aside
+        return csv.read_csv(pa.py_buffer(content or b"\n"), reading, parsing, as_text), others
 
 
-def read_delimited(source: Source, form: Format, notes: list[str]) -> pd.DataFrame:
-    lines = first_lines(source, form)
-    delimiter = form.delimiter or _delimiter(lines)
-    rows = [(number, row) for number, row in enumerate(_split(lines, delimiter), form.skip + 1) if any(row)]
-    while len(rows) > 2 and form.header is not False and _is_title(rows[0][1], rows[-1][1]):
-        notes.append(f"line {rows.pop(0)[0]} (a title)")
+def _cells(row: csv.InvalidRow, delimiter: str) -> Record:
+    require_size(1, row.actual_columns)
+    cells, _ = _parse(row.text.encode() + b"\n", delimiter, row.actual_columns)
+    return [column[0].as_py() for column in cells.itercolumns()]
+
+
+def _unpadded(content: bytes, delimiter: str) -> bytes:
+    """Arrow takes each space of a run for a delimiter, and a quote after a space for text."""
+    if delimiter == " ":
+        return b"\n".join([b" ".join(line.split()) for line in content.split(b"\n")])
+    if b'"' in content and b' "' in content:
+        return re.sub(rb'(\A|[\n%b]) +"' % re.escape(delimiter.encode()), rb'\1"', content)
+    return content
+
+
+def _layout(head: bytes, delimiter: str) -> tuple[int, float]:
+    """The usual width under this delimiter, and a score: records should agree, and cells hold no other delimiter."""
+    single, others = _parse(_unpadded(head, delimiter), delimiter, 1)
+    rows = [row for row in others if row.text.strip(delimiter + " ") and not row.text.startswith("#")]
+    lone = sum(bool(cell.strip()) and not cell.startswith("#") for cell in single.column(0).to_pylist())
     if not rows:
-        raise InputError("The file has no rows.")
-    (line, first), body = rows[0], [row for _, row in rows[1:]]
-    width = Counter(map(len, body)).most_common(1)[0][0] if body else len(first)
-    if len(first) == width - 1 and form.header is not False and _has_row_labels(first, body):
-        first = ["", *first]
-    if any(any(row[len(first) :]) for row in body if len(row) == width) or any(first[width:]):
-        raise InputError(
-            f"Line {line} has {counted(len(first), 'cell')}, but most lines have {width}. If it is a title, pass "
-            f"--skip {line}. Otherwise look for a delimiter inside names or numbers, such as a decimal comma."
-        )
-    header = _is_header(first, body, line) if form.header is None else form.header
-    width = max(width, len(first))
-    frame = _parse(source, form, delimiter, line - 1 + header, width)
-    frame.columns = [*first, *[""] * (width - len(first))] if header else [str(j + 1) for j in range(width)]
-    return frame
+        return 1, 0.0
+    width, count = Counter(row.actual_columns for row in reversed(rows)).most_common(1)[0]
+    cells = _cells(next(row for row in reversed(rows) if row.actual_columns == width), delimiter)
+    whole = sum(bool(NUMBER_LIKE.fullmatch(cell.strip())) or set(cell).isdisjoint(DELIMITERS) for cell in cells)
+    trust = 0.8 if delimiter == " " else 1.0  # spaces are in all kinds of text
+    return width, trust * count / (len(rows) + lone) * (1 + whole / width)
 
 
-def _parse(source: Source, form: Format, delimiter: str, skipped: int, width: int) -> pd.DataFrame:
-    """Blank lines are kept, so that the index is the line number; one spare column catches extra cells."""
-    require_size(1, width)
-    with open_text(source, form) as text, warnings.catch_warnings(action="ignore"):  # mixed types are named later
-        size = source.stat().st_size if isinstance(source, Path) else len(source)
-        require_size(sum(1 for _ in text) if size > MAX_CELLS else 1, width)
-        text.seek(0)
-        try:
-            # pandas reads a large file in parallel, but only by its path.
-            frame = pd.read_csv(
-                source if isinstance(source, Path) and size > 2**22 else text,
-                sep=r"\s+" if delimiter == " " else delimiter, encoding=form.encoding, compression=None,
-                header=None, names=range(width + 1), index_col=False, skiprows=skipped, skip_blank_lines=False,
-                skipinitialspace=True, keep_default_na=False, na_values=MISSING,
-                decimal=form.decimal, thousands=form.thousands,
-            )  # fmt: skip
-        except pd.errors.ParserError as error:
-            detail = re.sub(r"Expected \d+", f"Expected {width}", str(error).rpartition("C error: ")[2].strip())
-            raise InputError(
-                f"Cannot split the file into cells: {detail}. Look for a stray quote or delimiter."
-            ) from None
-        frame.index = pd.RangeIndex(skipped + 1, skipped + 1 + len(frame), name="line")
-        if (extra := frame.pop(width).first_valid_index()) is not None:
-            raise InputError(
-                f"Line {extra} has more than {width} cells. Look for a delimiter inside a name or a number."
-            )
-        if delimiter == " " and frame[width - 1].hasnans:
-            text.seek(0)
-            for number, row in enumerate(_split(list(text), " "), 1):
-                if number > skipped and 0 < len(row) < width:
-                    raise InputError(f"Line {number} has fewer than {width} cells. Write NA for the missing one.")
-    return frame
-
-
-def _split(lines: list[str], delimiter: str) -> Iterator[Row]:
-    for line in lines:
-        line = line.strip().replace("\t", " ") if delimiter == " " else line
-        try:
-            yield [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
-        except csv.Error:  # one huge cell: not this delimiter
-            yield [line]
-
-
-def _delimiter(lines: list[str]) -> str:
-    """The one that splits most lines into the same number of cells. Commas and spaces also occur inside cells."""
-
-    def agreement(delimiter: str) -> float:
-        widths = Counter(len(row) for row in _split(lines, delimiter) if any(row))
-        width, count = widths.most_common(1)[0] if widths else (0, 0)
-        return (width > 1) * min(count / (widths.total() or 1), 0.6)
-
-    return max("\t;|, ", key=agreement)
-
-
-def _is_title(row: Row, later: Row) -> bool:
-    """A comment, or one cell of text above a wider table."""
-    alone = not any(row[1:]) and sum(map(bool, later)) > 1 and not NUMBER_LIKE.fullmatch(row[0])
-    return alone or row[0].startswith("# ")
-
-
-def _has_row_labels(names: Row, body: list[Row]) -> bool:
-    """R writes a column of row labels, and no name above it."""
-    labels = [row[0] for row in body]
-    counting = labels == [str(number) for number in range(1, len(body) + 1)]
-    text = len(set(labels)) == len(body) and not any(map(NUMBER_LIKE.fullmatch, labels))
-    return (counting or text) and any(row[-1] for row in body) and not any(map(NUMBER_LIKE.fullmatch, names))
-
-
-def _is_header(first: list[str], body: list[list[str]], line: int) -> bool:
-    """A header has text above columns of numbers, and repeats no value from below."""
-    for_header, for_data = [], []
-    for j, cell in enumerate(first):
-        below = [row[j] for row in body if j < len(row) and row[j] not in MISSING]
-        if cell not in MISSING and below:
-            numeric = sum(NUMBER_LIKE.fullmatch(value) is not None for value in below) > len(below) / 2
-            if NUMBER_LIKE.fullmatch(cell) if numeric else cell in below[1:] and len(set(below)) < len(below):
-                for_data.append(cell)
-            elif numeric:
-                for_header.append(cell)
-    counting = len(for_data) > 1 and for_data == [str(j) for j in range(len(for_data))]  # pandas' default names
-    if counting and (for_header or len(for_data) > 2):
-        return True
-    if for_header and for_data:
-        raise InputError(
-            f"Line {line} has both a name, {for_header[0]!r}, and a value, {for_data[0]!r}. If it is the header, pass "
-            "--header. If it is data, correct that cell; if it is a title, pass --skip."
-        )
-    return not for_data
+def _require_no_swallowed_row(cells: pa.Table, breaks: Array, lines: Array, delimiter: str) -> None:
+    """Two stray quotes make one valid cell of all between them. Its lines then split into values, as rows do."""
+    labels = {cell.strip() for column in cells.slice(0, HEAD).itercolumns() for cell in column.to_pylist()} - {""}
+    for column in cells.filter(breaks > 0).itercolumns():
+        for line, cell in zip(lines[breaks > 0], column.to_pylist()):
+            parts = [part for part in cell.split("\n") if part]
+            pieces = [piece.strip(' "') for part in parts for piece in part.split(delimiter)]
+            as_wide_as_rows = len(parts) > 1 and len(pieces) >= (len(parts) - 1) * cells.num_columns
+            values = sum(piece in labels or bool(NUMBER_LIKE.fullmatch(piece)) for piece in pieces)
+            if as_wide_as_rows and values >= len(parts) - 1:
+                raise InputError(
+                    f"A quote on line {line} is not closed on that line, and takes in what looks like other rows. "
+                    "Remove that quote, or the line breaks in its cell."
+                )

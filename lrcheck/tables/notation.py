@@ -1,0 +1,45 @@
+"""How a file is written, and how numbers, dates and missing values are spelled in it."""
+
+import re
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lrcheck.results import InputError
+
+MISSING = frozenset(["", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", "<NA>", "NULL", "null", "?", "."])
+NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+NUMBER_LIKE = re.compile(r"[-+\u2212(]?[$€£]? ?[-+]?(\d[\d,.'\u2019\u00a0\u202f ]*|[.,]\d+)([eE][-+]?\d+)? ?[%$€£]?\)?")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DATE = re.compile(
+    rf"(?i)(\w+,? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/](\d\d){{1,2}}|\d\d?\.\d\d?\.\d{{4}}|\d\d\.\d\d\.\d\d"
+    rf"|\d\d?[- /]?{_MONTH}[- /,]*\d{{2,4}}|{_MONTH} +\d\d?,? .*\d{{4}}|\d\d?:\d\d:\d\d\S*)([T ,:].*)?"
+)
+
+
+@dataclass(frozen=True)
+class Format:
+    header: bool | None  # None: decide from the first row
+    skip: int
+    delimiter: str | None
+    decimal: str
+    thousands: str | None
+    encoding: str
+    sheet: str | None
+
+    def __post_init__(self) -> None:
+        if len(self.decimal) != 1 or len(self.thousands or "") > 1 or self.decimal == self.thousands:
+            raise InputError("decimal and thousands must each be one character, and must differ.")
+        if self.delimiter and (len(self.delimiter.encode()) > 1 or self.delimiter in '"\r\n'):
+            raise InputError("The delimiter must be one character of ASCII, and no quote or line end.")
+
+    def plain(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Numbers with a point and no separators. What is no number in this format stays no number."""
+        if self.thousands:
+            sign = "[ \u00a0\u202f]" if self.thousands.isspace() else f"[{re.escape(self.thousands)}]"
+            groups = rf"^[-+\x{{2212}}]?[1-9]\d?\d?({sign}\d\d\d?)*{sign}\d\d\d({re.escape(self.decimal)}\d*)?$"
+            text = pc.if_else(pc.match_substring_regex(text, groups), pc.replace_substring_regex(text, sign, ""), text)
+        if self.decimal != ".":
+            text = pc.replace_substring(pc.replace_substring(text, ".", "!"), self.decimal, ".")
+        return text

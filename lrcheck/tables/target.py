@@ -1,0 +1,66 @@
+"""Which column is the target, and which of its labels is positive."""
+
+import numpy as np
+import pandas as pd
+
+from lrcheck.objective import Array
+from lrcheck.results import InputError, listing
+from lrcheck.tables.columns import Column, Kind, key
+from lrcheck.tables.grid import Table
+
+MAX_STRAY_LABELS = 3
+MAX_STRAY_SHARE = 1 / 8
+
+
+def only_two_valued(columns: list[Column], table: Table) -> str:
+    """A column that has two values but for a few cells may be the target too, so it stops the guess."""
+    candidates, doubt, most = [], None, 2 + MAX_STRAY_LABELS
+    for column in columns:
+        if column.kind == Kind.DATES or len(pd.unique(column.values[:100])) > most + 1:
+            continue
+        counts = pd.Series(column.values).value_counts()
+        if len(counts) == 2:
+            candidates.append(column.name)
+        elif 2 < len(counts) <= most and counts.iloc[2:].sum() <= MAX_STRAY_SHARE * counts.sum():
+            row = int(np.isin(column.values, counts.index[2:]).argmax())
+            doubt = (
+                f"Column {column.name!r} would have two values but for {counts.iloc[2:].sum():,} of its cells, "
+                f"such as {column.label(column.values[row])!r} at {table.place(row)}. Correct that, or choose the "
+                "target with --target."
+            )
+    if len(candidates) > 1:
+        raise InputError(
+            f"Several columns have two values: {listing(map(repr, candidates), 30)}. Choose with --target."
+        )
+    if doubt or not candidates:
+        raise InputError(
+            doubt
+            or f"No column has exactly two values. Choose one of {listing((repr(c.name) for c in columns), 30)} with "
+            "--target, and its positive class with --positive."
+        )
+    return candidates[0]
+
+
+def outcomes(column: Column, positive: object, table: Table) -> tuple[Array, str, tuple[str, ...]]:
+    """1.0 where a row is positive, the positive label, and the other labels."""
+    labels, codes = column.coded()
+    if positive is not None:
+        number = pd.to_numeric(str(positive), errors="coerce")
+        wanted = str(positive) if column.levels or np.isnan(number) else column.label(float(number))
+        matches = [wanted] if wanted in labels else [label for label in labels if key(label) == key(wanted)]
+        if len(matches) != 1:
+            raise InputError(f"Column {column.name!r} has no label {positive!r}; it has {listing(map(repr, labels))}.")
+        chosen = matches[0]
+    elif len(labels) > 2:
+        rarest = int(np.bincount(codes).argmin())
+        raise InputError(
+            f"Column {column.name!r} has {len(labels):,} labels ({listing(map(repr, labels), 5)}); the rarest, "
+            f"{labels[rarest]!r}, is at {table.place(int((codes == rarest).argmax()))}. Correct it, or set one "
+            "class against the rest with --positive."
+        )
+    elif len(labels) == 1 and key(labels[0]) in ("0", "-1", "no", "false"):
+        return np.zeros(len(codes)), "1", tuple(labels)
+    else:  # sorted order, even where a category has an order of its own
+        numbers = pd.to_numeric(labels, errors="coerce")
+        chosen = max(sorted(labels), key=key) if np.isnan(numbers).any() else max(zip(numbers, labels))[1]
+    return 1.0 * (codes == labels.index(chosen)), chosen, tuple(label for label in labels if label != chosen)
