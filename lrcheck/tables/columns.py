@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lrcheck.objective import Array
-from lrcheck.tables.notation import DATE, MISSING, NUMBER, NUMBER_LIKE, Format
+from lrcheck.tables.cells import DATE, MISSING, NUMBER, NUMBER_LIKE, Format
 
 SAMPLE = 200  # the distinct values that show what kind of text a column holds
 _ROW_LABEL = re.compile(
@@ -75,9 +75,9 @@ def read_column(name: str, cells: pa.ChunkedArray, form: Format, typed: bool, ca
     if pa.types.is_nested(cells.type) or (pa.types.is_temporal(cells.type) and not category):
         return Column(name, Kind.LISTS if pa.types.is_nested(cells.type) else Kind.DATES, np.zeros(len(cells)))
     is_text = cells.type in (pa.string(), pa.large_string())
-    if not category and (not is_text or (not typed and form.decimal == ".")):
+    if not category and not (typed and is_text):
         with suppress(pa.ArrowInvalid):  # clean numbers need no more work
-            return _numeric(name, _floats(cells))
+            return _numeric(name, _floats(form.plain(cells) if is_text else cells))
     text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
     text = pc.if_else(pc.is_in(text, pa.array(list(MISSING))), None, text)
     if not category:
@@ -106,7 +106,7 @@ def _are_codes(text: pa.ChunkedArray, numbers: Array) -> bool:
 
 def _textual(name: str, coded: pa.DictionaryArray, form: Format, category: bool) -> Column:
     spellings, codes = coded.dictionary.to_pylist(), np.asarray(coded.indices.fill_null(-1))
-    plain = pc.replace_substring(form.plain(coded.dictionary), "\u2212", "-")
+    plain = pc.replace_substring(form.plain(pa.chunked_array([coded.dictionary])), "\u2212", "-")
     numbers = _floats(pc.if_else(pc.match_substring_regex(plain, f"^{NUMBER}$"), plain, None))
     if not np.isnan(numbers).any():
         if not category:

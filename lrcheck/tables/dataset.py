@@ -14,10 +14,9 @@ from lrcheck import datasets
 from lrcheck.objective import Array
 from lrcheck.problem import require_count, require_size
 from lrcheck.results import InputError, Result, counted, listing, paragraph
+from lrcheck.tables.cells import NUMBER_LIKE, Format, Table
 from lrcheck.tables.columns import Column, Kind, key, read_column
 from lrcheck.tables.files import read_source
-from lrcheck.tables.grid import Table
-from lrcheck.tables.notation import NUMBER_LIKE, Format
 from lrcheck.tables.target import only_two_valued, outcomes
 
 PRESETS = {"iris": (0, "virginica"), "iris2": (50, "versicolor")}  # the first row, and the positive class
@@ -227,19 +226,17 @@ def _design(
     columns: list[Column], rows: int, notes: list[str], standardize: bool
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     coded = {column.name: column.coded() for column in columns if column.levels}
-    width = len(columns) + sum(len(levels) - 2 for levels, _ in coded.values())
-    require_size(rows, width)
-    X, names = np.empty((rows, width), order="F"), list[str]()
+    require_size(rows, len(columns) + sum(len(levels) - 2 for levels, _ in coded.values()))
+    parts: list[tuple[str, Array]] = []
     for column in columns:
         if column.name not in coded:
-            X[:, len(names)] = column.values
-            names.append(column.name)
+            parts.append((column.name, np.require(column.values, requirements="W")))
             continue
         levels, codes = coded[column.name]
         if len(levels) == 1:
             notes.append(f"{_spoken(column.name)} (one level only)")
-        for position, level in enumerate(levels[1:], 1):
-            X[:, len(names)] = codes == position
-            names.append(f"{column.name}={level}")
-    frame = pd.DataFrame(datasets.standardized(X) if standardize else X, columns=names, copy=False)
+        parts += [(f"{column.name}={level}", 1.0 * (codes == place)) for place, level in enumerate(levels[1:], 1)]
+    values = {j: datasets.standardized(part) if standardize else part for j, (_, part) in enumerate(parts)}
+    frame = pd.DataFrame(values, pd.RangeIndex(rows), copy=False)
+    frame.columns = [name for name, _ in parts]
     return frame, {name: levels[0] for name, (levels, _) in coded.items() if len(levels) > 1}

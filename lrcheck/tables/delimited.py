@@ -1,9 +1,10 @@
-"""Delimited text as a grid of cells. Arrow does all the splitting, and infers nothing."""
+"""Delimited text as a table of cells. Arrow does all the splitting, and infers nothing."""
 
 import io
 import re
 from collections import Counter
-from itertools import islice
+from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,95 +13,138 @@ from pyarrow import csv
 
 from lrcheck.objective import Array
 from lrcheck.problem import MAX_CELLS, require_size
-from lrcheck.results import InputError
-from lrcheck.tables.grid import HEAD, Grid, Record
-from lrcheck.tables.notation import NUMBER_LIKE, Format
+from lrcheck.results import InputError, counted
+from lrcheck.tables.cells import MISSING, NUMBER_LIKE, Format, Table
+from lrcheck.tables.header import HEAD, Record, find_header
 
 DELIMITERS = "\t;,|"
-BLOCK_BYTES, MAX_BLOCK_BYTES = 2**21, 2**31 - 1
+BLOCK_BYTES, MAX_BLOCK_BYTES = 2**20, 2**31 - 1
+_LINE_END = "\r\n?|\n"
 
 
-def split(content: bytes, form: Format) -> Grid:
-    """`content` is UTF-8 with plain line ends, and begins after the lines that `form` skips."""
-    head = b"".join(islice(io.BytesIO(content), HEAD))
+class Grid(NamedTuple):
+    cells: pa.Table
+    lines: Array  # the line on which each row begins
+    spans: Array  # whether it goes on past that line
+    uneven: dict[int, csv.InvalidRow]  # by line, the records that have another number of cells
+
+
+def first_lines(content: bytes, count: int) -> list[bytes]:
+    """Of any kind of line end, without a pass over the whole text."""
+    size = io.DEFAULT_BUFFER_SIZE
+    while len(lines := content[:size].splitlines(keepends=True)) <= count and size < len(content):
+        size *= 4
+    return lines[:count]
+
+
+def read_delimited(content: bytes, form: Format, notes: list[str]) -> Table:
+    head = b"".join(first_lines(content, form.skip + HEAD))
     layouts = {sign: _layout(head, sign) for sign in form.delimiter or DELIMITERS + " "}
     delimiter = max(layouts, key=lambda sign: layouts[sign][1])
     width = layouts[delimiter][0]
     require_size(content.count(b"\n") if len(content) > MAX_CELLS else 1, width)
-    cells, others = _parse(_unpadded(content, delimiter), delimiter, width)
+    top = _grid(_unpadded(head, delimiter), delimiter, width)
+    records = dict(zip(top.lines.tolist(), map(list, zip(*top.cells.to_pydict().values()))))
+    records |= {line: _cells(row, delimiter) for line, row in top.uneven.items()}
+    _require_no_swallowed_row(top, delimiter)
+    names, start = find_header(records, width, form.header, notes)
 
-    even = np.ones(cells.num_rows + len(others), bool)
-    even[[row.number - 1 for row in others]] = False
-    breaks = np.zeros(len(even), int)
-    if b'"' in content and content.count(b"\n") > len(even):
-        breaks[even] = sum(pc.count_substring(column, "\n").to_numpy() for column in cells.itercolumns())
-        breaks[~even] = [row.text.count("\n") for row in others]
-    lines = form.skip + 1 + np.arange(len(even)) + np.cumsum(breaks) - breaks
-    if breaks[even].any():
-        _require_no_swallowed_row(cells, breaks[even], lines[even], delimiter)
-    filled = islice((row for row in others if row.text.strip(delimiter + ' \t"')), HEAD)
-    uneven = {int(lines[row.number - 1]): _cells(row, delimiter) for row in filled}
-    return Grid(cells, lines[even], {line: record for line, record in uneven.items() if "".join(record).strip()})
+    content = _unpadded(content, delimiter)
+    body = _grid(content, delimiter, width, start, MISSING)
+    _require_no_swallowed_row(body, delimiter)
+    padding = f'{delimiter} \t"'
+    for line, row in body.uneven.items():
+        if row.text.strip(padding):
+            raise InputError(
+                f"Line {line} has {'more' if row.actual_columns > width else 'fewer'} than {counted(width, 'cell')}. "
+                "Look for a stray quote or delimiter, or a line that is no row. Write NA for a missing cell."
+            )
+    blank = _rows_without_values(body.cells)
+    if blank.any():  # a row of NAs stays, to be counted
+        text = content.splitlines()
+        blank[blank] = [not text[line - 1].strip(padding.encode()) for line in body.lines[blank]]
+    cells = body.cells.filter(~blank) if blank.any() else body.cells
+    return Table(names, cells.columns, body.lines[~blank], "line", typed=False)
 
 
-def _parse(content: bytes, delimiter: str, width: int) -> tuple[pa.Table, list[csv.InvalidRow]]:
-    """The records of this width, and all the others."""
-    names, others = [str(j) for j in range(width)], list[csv.InvalidRow]()
+def _grid(content: bytes, delimiter: str, width: int, start: int = 1, missing: Collection[str] = ()) -> Grid:
+    """The records from line `start` on. A cell that is spelled as in `missing` is null."""
+    names, others, quoted = [str(j) for j in range(width)], list[csv.InvalidRow](), b'"' in content
 
     def set_aside(row: csv.InvalidRow) -> str:
         others.append(row)
         return "skip"
 
-    reading = csv.ReadOptions(column_names=names, use_threads=len(content) > BLOCK_BYTES, block_size=BLOCK_BYTES)
-    parsing = csv.ParseOptions(delimiter=delimiter, newlines_in_values=b'"' in content, ignore_empty_lines=False)
-    as_text = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
+    reading = csv.ReadOptions(use_threads=len(content) > BLOCK_BYTES, skip_rows=start - 1, column_names=names)
+    parsing = csv.ParseOptions(delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False)
+    types = dict.fromkeys(names, pa.string())
+    as_text = csv.ConvertOptions(check_utf8=False, column_types=types, null_values=missing, strings_can_be_null=True)
     try:
-        return csv.read_csv(pa.py_buffer(content), reading, parsing, as_text), []
+        cells = csv.read_csv(pa.py_buffer(content), reading, parsing, as_text)
     except pa.ArrowInvalid:  # only one thread can number the records, and only one block holds any record
         reading.use_threads, reading.block_size = False, min(len(content) + 1, MAX_BLOCK_BYTES)
         parsing.invalid_row_handler = set_aside
-        return csv.read_csv(pa.py_buffer(content or b"\n"), reading, parsing, as_text), others
+        cells = csv.read_csv(pa.py_buffer(content or b"\n"), reading, parsing, as_text)
+
+    even = np.ones(cells.num_rows + len(others), bool)
+    even[[row.number - start for row in others]] = False
+    breaks = np.zeros(len(even), int)
+    if quoted and len(content.splitlines()) >= start + len(even):
+        breaks[even] = sum(pc.count_substring_regex(each, _LINE_END).fill_null(0).to_numpy() for each in cells.columns)
+        breaks[~even] = [len(re.findall(_LINE_END, row.text)) for row in others]
+    lines = start + np.arange(len(even)) + np.cumsum(breaks) - breaks
+    return Grid(cells, lines[even], breaks[even] > 0, dict(zip(lines[~even].tolist(), others)))
 
 
 def _cells(row: csv.InvalidRow, delimiter: str) -> Record:
     require_size(1, row.actual_columns)
-    cells, _ = _parse(row.text.encode() + b"\n", delimiter, row.actual_columns)
-    return [column[0].as_py() for column in cells.itercolumns()]
+    cells = _grid(row.text.encode(), delimiter, row.actual_columns).cells
+    return [cell for column in cells.columns for cell in column.to_pylist()]
 
 
 def _unpadded(content: bytes, delimiter: str) -> bytes:
     """Arrow takes each space of a run for a delimiter, and a quote after a space for text."""
     if delimiter == " ":
-        return b"\n".join([b" ".join(line.split()) for line in content.split(b"\n")])
+        return b"".join([b" ".join(line.split()) + b"\n" for line in content.splitlines()])
     if b'"' in content and b' "' in content:
-        return re.sub(rb'(\A|[\n%b]) +"' % re.escape(delimiter.encode()), rb'\1"', content)
+        return re.sub(rb'(\A|[\r\n%b]) +"' % re.escape(delimiter.encode()), rb'\1"', content)
     return content
 
 
 def _layout(head: bytes, delimiter: str) -> tuple[int, float]:
     """The usual width under this delimiter, and a score: records should agree, and cells hold no other delimiter."""
-    single, others = _parse(_unpadded(head, delimiter), delimiter, 1)
-    rows = [row for row in others if row.text.strip(delimiter + " ") and not row.text.startswith("#")]
-    lone = sum(bool(cell.strip()) and not cell.startswith("#") for cell in single.column(0).to_pylist())
+    grid = _grid(_unpadded(head, delimiter), delimiter, 1)
+    rows = [row for row in reversed(grid.uneven.values()) if row.text.strip(delimiter + " ")]
+    rows = [row for row in rows if not row.text.startswith("# ")] or rows
     if not rows:
         return 1, 0.0
-    width, count = Counter(row.actual_columns for row in reversed(rows)).most_common(1)[0]
-    cells = _cells(next(row for row in reversed(rows) if row.actual_columns == width), delimiter)
-    whole = sum(bool(NUMBER_LIKE.fullmatch(cell.strip())) or set(cell).isdisjoint(DELIMITERS) for cell in cells)
+    width, count = Counter(row.actual_columns for row in rows).most_common(1)[0]
+    lone = sum(bool(cell.strip()) for cell in grid.cells.column(0).to_pylist())
+    cells = _cells(next(row for row in rows if row.actual_columns == width), delimiter)
+    whole = sum(set(cell).isdisjoint(DELIMITERS) or bool(NUMBER_LIKE.fullmatch(cell.strip())) for cell in cells)
     trust = 0.8 if delimiter == " " else 1.0  # spaces are in all kinds of text
     return width, trust * count / (len(rows) + lone) * (1 + whole / width)
 
 
-def _require_no_swallowed_row(cells: pa.Table, breaks: Array, lines: Array, delimiter: str) -> None:
+def _rows_without_values(cells: pa.Table) -> Array:
+    blank = np.ones(cells.num_rows, bool)
+    for column in cells.itercolumns():
+        if blank.any():
+            blank &= pc.utf8_is_space(column).fill_null(True).to_numpy()
+    return blank
+
+
+def _require_no_swallowed_row(grid: Grid, delimiter: str) -> None:
     """Two stray quotes make one valid cell of all between them. Its lines then split into values, as rows do."""
-    labels = {cell.strip() for column in cells.slice(0, HEAD).itercolumns() for cell in column.to_pylist()} - {""}
-    for column in cells.filter(breaks > 0).itercolumns():
-        for line, cell in zip(lines[breaks > 0], column.to_pylist()):
-            parts = [part for part in cell.split("\n") if part]
+    if not grid.spans.any():
+        return
+    known = {cell.strip() for column in grid.cells[:HEAD].columns for cell in column.to_pylist() if cell}
+    for line, *record in zip(grid.lines[grid.spans], *grid.cells.filter(grid.spans).to_pydict().values()):
+        for cell in filter(None, record):
+            parts = [part for part in cell.splitlines() if part]
             pieces = [piece.strip(' "') for part in parts for piece in part.split(delimiter)]
-            as_wide_as_rows = len(parts) > 1 and len(pieces) >= (len(parts) - 1) * cells.num_columns
-            values = sum(piece in labels or bool(NUMBER_LIKE.fullmatch(piece)) for piece in pieces)
-            if as_wide_as_rows and values >= len(parts) - 1:
+            values = sum(piece in known or bool(NUMBER_LIKE.fullmatch(piece)) for piece in pieces)
+            if 0 < len(parts) - 1 <= min(len(pieces) / len(record), values):
                 raise InputError(
                     f"A quote on line {line} is not closed on that line, and takes in what looks like other rows. "
                     "Remove that quote, or the line breaks in its cell."

@@ -9,9 +9,8 @@ import zipfile
 import zlib
 from bisect import bisect_left
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,11 +18,12 @@ import pyarrow as pa
 
 from lrcheck.problem import MAX_CELLS, require_size
 from lrcheck.results import InputError, listing
-from lrcheck.tables import delimited
-from lrcheck.tables.grid import HEAD, Grid, Table, find_body
-from lrcheck.tables.notation import NUMBER, Format
+from lrcheck.tables.cells import NUMBER, Format, Table
+from lrcheck.tables.delimited import BLOCK_BYTES, first_lines, read_delimited
+from lrcheck.tables.header import HEAD, find_header
 
 MAX_BYTES = 8 * MAX_CELLS
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _LIBSVM_ROW = re.compile(rf"{NUMBER}(\s+(qid|\d+):[^\s,;:]+)*".encode())
 
@@ -32,56 +32,53 @@ def read_source(source: Any, form: Format, notes: list[str]) -> Table:
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, form, first_row=0)
     try:
+        if Path(source).suffix.lower() in (".parquet", ".pq"):
+            return _from_frame(_parquet(Path(source)), form, first_row=1)
         content, suffix = _unpacked(Path(source))
-        if suffix in (".parquet", ".pq"):
-            return _from_frame(_parquet(content), form, first_row=1)
         if suffix in SPREADSHEETS:
             return _from_sheet(content, form, notes)
         content = _as_utf8(content, form)
-        head = [row for line in islice(io.BytesIO(content), 10 * HEAD) if (row := line.partition(b"#")[0].strip())]
+        if skipped := first_lines(content, form.skip):  # blank lines in their place keep the others' numbers
+            content = b"\n" * len(skipped) + content[sum(map(len, skipped)) :]
+        head = [row for line in first_lines(content, form.skip + HEAD) if (row := line.partition(b"#")[0].strip())]
         if any(b":" in row for row in head) and sum(bool(_LIBSVM_ROW.fullmatch(row)) for row in head) > len(head) / 2:
-            return _from_libsvm(content, form, notes)
-        grid = delimited.split(content, form)
+            return _from_libsvm(content, notes)
+        return read_delimited(content, form, notes)
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, pa.ArrowException) as error:
         raise InputError(f"Cannot read {source}: {getattr(error, 'strerror', None) or error}.") from None
-    names, rows = find_body(grid, form.header, notes)
-    unbroken = len(rows) and rows[-1] - rows[0] < len(rows)  # a slice then spares a copy
-    cells = grid.cells.slice(rows[0], len(rows)) if unbroken else grid.cells.take(rows)
-    return Table(names, cells.columns, grid.lines[rows], "line", typed=False)
 
 
 def _unpacked(path: Path) -> tuple[bytes, str]:
     """The bytes, and the suffix that tells their format."""
-    stream: IO[bytes] | io.BufferedIOBase
+    if str(path) == "-":
+        return sys.stdin.buffer.read(), ""
+    too_large = InputError(f"{path} holds more than the limit of {MAX_BYTES / 1e9:g} GB.")
     if path.suffix.lower() == ".zip":
         archive = zipfile.ZipFile(path)
-        names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)\.", name)]
+        names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)\.", name)]  # no folder, none hidden
         if len(names) != 1:
             raise InputError(f"{path} holds {listing(names) or 'nothing'}. Unpack it, and name one file.")
-        stream, path = archive.open(names[0]), Path(names[0])
-    elif path.suffix.lower() in (".gz", ".bz2"):
-        stream, path = gzip.open(path) if path.suffix.lower() == ".gz" else bz2.open(path), Path(path.stem)
-    elif str(path) == "-":
-        return sys.stdin.buffer.read(), ""
-    elif path.stat().st_size <= MAX_BYTES:
-        return path.read_bytes(), path.suffix.lower()
+        stream, name = archive.open(names[0]), names[0]
+    elif opener := OPENERS.get(path.suffix.lower()):
+        stream, name = opener(path), path.stem
+    elif path.stat().st_size > MAX_BYTES:
+        raise too_large
     else:
-        raise InputError(f"{path} is larger than the limit of {MAX_BYTES / 1e9:g} GB.")
-    with stream:
-        content = stream.read(MAX_BYTES)
-        if stream.read(1):
-            raise InputError(f"Unpacked, {path} is larger than the limit of {MAX_BYTES / 1e9:g} GB.")
-    return content, path.suffix.lower()
+        return path.read_bytes(), path.suffix.lower()
+    with stream, io.BytesIO() as content:
+        while content.write(stream.read(BLOCK_BYTES)):
+            if content.tell() > MAX_BYTES:
+                raise too_large
+        return content.getvalue(), Path(name).suffix.lower()
 
 
 def _as_utf8(content: bytes, form: Format) -> bytes:
-    """With plain line ends, and without the lines to skip."""
     line = 1
     try:
-        content = content.decode(form.encoding).encode()
+        if not (form.encoding.startswith("utf-8") and content.isascii()):
+            content = content.decode(form.encoding).encode()
         if b"\0" not in content:
-            content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
-            return (content if content.endswith(b"\n") else content + b"\n").split(b"\n", form.skip)[-1]
+            return content
     except LookupError:
         raise InputError(f"Unknown encoding {form.encoding!r}.") from None
     except UnicodeDecodeError as error:
@@ -107,20 +104,22 @@ def _typed(column: pd.Series, form: Format) -> pa.ChunkedArray:
         if not (pa.types.is_boolean(cells.type) or isinstance(cells.type, pa.BaseExtensionType)):
             return cells
     # Among text, a number is spelled as the text's numbers are, and so reads back exactly.
-    spelled = [None if missing else _spelled(cell, form.decimal) for cell, missing in zip(column, column.isna())]
-    return pa.chunked_array([spelled], pa.string())
+    return pa.chunked_array([[_spelled(cell, form.decimal) for cell in column]], pa.string())
 
 
-def _spelled(cell: Any, decimal: str) -> str:
+def _spelled(cell: Any, decimal: str) -> str | None:
+    if pd.isna(cell) is True:
+        return None
     return str(cell).removesuffix(".0").replace(".", decimal) if isinstance(cell, float) else str(cell)
 
 
-def _parquet(content: bytes) -> pd.DataFrame:
+def _parquet(path: Path) -> pd.DataFrame:
     from pyarrow import parquet
 
-    file = parquet.ParquetFile(pa.BufferReader(content))
-    require_size(file.metadata.num_rows, len(file.schema_arrow))
-    frame = file.read().to_pandas()
+    with path.open("rb") as stream:
+        file = parquet.ParquetFile(stream)
+        require_size(file.metadata.num_rows, len(file.schema_arrow))
+        frame = file.read().to_pandas(split_blocks=True)
     # Parquet itself keeps only categories of text.
     declared = (file.schema_arrow.pandas_metadata or {}).get("columns", [])
     categories = {column["name"] for column in declared if column["pandas_type"] == "categorical"}
@@ -128,37 +127,35 @@ def _parquet(content: bytes) -> pd.DataFrame:
 
 
 def _from_sheet(content: bytes, form: Format, notes: list[str]) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+    from python_calamine import CalamineError, SheetVisibleEnum
 
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        name = form.sheet or (visible or book.sheet_names)[0]
-        if name not in book.sheet_names:
-            raise InputError(f"There is no sheet {name!r}. The sheets are {listing(map(repr, book.sheet_names))}.")
-        values = pd.DataFrame(book.get_sheet_by_name(name).to_python(skip_empty_area=False)[form.skip :], dtype=object)
-    except CalamineError as error:
+        book = pd.ExcelFile(io.BytesIO(content), engine="calamine")
+        hidden = [sheet.name for sheet in book.book.sheets_metadata if sheet.visible != SheetVisibleEnum.Visible]
+        name = form.sheet or min(book.sheet_names, key=lambda name: name in hidden)
+        cells = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
+    except (CalamineError, ValueError) as error:
         raise InputError(f"Cannot read the spreadsheet: {error}.") from None
     notes += [
         f"sheet {other!r} (choose with --sheet)" for other in book.sheet_names if other != name and not form.sheet
     ]
-    text = pa.table({str(j): [_spelled(cell, ".") for cell in column] for j, column in values.items()})
-    lines = form.skip + 1 + np.arange(len(values))
-    names, rows = find_body(Grid(text, lines, {}), form.header, notes)
-    columns = [_typed(column.mask(column == ""), form) for _, column in values.iloc[rows].items()]
-    return Table(names, columns, lines[rows], "line")
+    cells = cells.set_axis(cells.index + 1)[form.skip :].replace(r"^\s*$", None, regex=True).dropna(how="all")
+    records = {line: [_spelled(cell, ".") or "" for cell in row] for line, *row in cells[:HEAD].itertuples()}
+    names, start = find_header(records, cells.shape[1], form.header, notes)
+    body = cells.loc[start:]
+    return Table(names, [_typed(column, form) for _, column in body.items()], body.index.to_numpy(), "line")
 
 
-def _from_libsvm(content: bytes, form: Format, notes: list[str]) -> Table:
+def _from_libsvm(content: bytes, notes: list[str]) -> Table:
     from sklearn.datasets import load_svmlight_file
 
-    def loaded(text: bytes) -> Any:
+    def loaded(lines: list[bytes]) -> Any:
         with suppress(ValueError, OverflowError):
-            return load_svmlight_file(io.BytesIO(text), zero_based=True)
+            return load_svmlight_file(io.BytesIO(b"\n".join(lines)), zero_based=True)
 
-    if (found := loaded(content)) is None:
-        lines = content.split(b"\n")
-        line = form.skip + bisect_left(range(len(lines)), True, key=lambda n: loaded(b"\n".join(lines[:n])) is None)
+    lines = content.splitlines()
+    if (found := loaded(lines)) is None:
+        line = bisect_left(range(len(lines)), True, key=lambda count: loaded(lines[:count]) is None)
         raise InputError(f"In this LIBSVM file, line {line} is not 'label index:value ...' with rising indices.")
     (X, y), first = found, 0 if 0 in found[0].indices else 1
     require_size(len(y), X.shape[1] - first)

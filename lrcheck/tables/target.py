@@ -5,8 +5,8 @@ import pandas as pd
 
 from lrcheck.objective import Array
 from lrcheck.results import InputError, listing
+from lrcheck.tables.cells import Table
 from lrcheck.tables.columns import Column, Kind, key
-from lrcheck.tables.grid import Table
 
 MAX_STRAY_LABELS = 3
 MAX_STRAY_SHARE = 1 / 8
