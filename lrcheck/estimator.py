@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lrcheck.objective import Array
+from lrcheck.problem import require_aligned
 from lrcheck.results import InputError
 from lrcheck.solvers.fitting import fit, probabilities
 
@@ -38,7 +40,11 @@ class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> LogisticRegression:
+        require_aligned(X, y, sample_weight)
+        names = getattr(X, "columns", None)
         X, y = validate_data(self, X, y)
+        if names is not None:  # for the warnings
+            X = pd.DataFrame(X, columns=list(names), copy=False)
         check_classification_targets(y)
         if (count := len(np.unique(y))) != 2:
             found = "one class" if count == 1 else f"{count} classes"

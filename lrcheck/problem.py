@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import combinations
 from numbers import Integral, Real
 from typing import Any
 
@@ -71,8 +72,7 @@ def make_problem(
     matrix, features = as_matrix(X)
     if not features and not intercept:
         raise InputError("X has no columns and there is no intercept, so there is nothing to fit.")
-    if hasattr(X, "iloc") and hasattr(y, "iloc") and not X.index.equals(y.index) and set(X.index) == set(y.index):
-        raise InputError("X and y have the same index in different orders. Pass y.loc[X.index], or y.to_numpy().")
+    require_aligned(X, y, sample_weight)
     sign, classes = _signs(y, len(matrix))
     ridge = None
     if l2:
@@ -104,6 +104,18 @@ def as_matrix(X: Any) -> tuple[Array, tuple[str, ...]]:
         features = tuple([f"x{j + 1}" for j in range(matrix.shape[1])])
     _require_finite(matrix, "X", features)
     return matrix, features
+
+
+def require_aligned(X: Any, y: Any, sample_weight: Any) -> None:
+    """Rows are matched by position, so pandas objects must not hold the same rows in different orders."""
+    given = {"X": X, "y": y, "sample_weight": sample_weight}
+    indexes = [(name, values.index) for name, values in given.items() if hasattr(values, "iloc")]
+    for (first, order), (second, other) in combinations(indexes, 2):
+        if not order.equals(other) and len(order) == len(other) and set(order) == set(other):
+            raise InputError(
+                f"{first} and {second} have the same index in different orders. Pass {second}.loc[{first}.index], "
+                f"or {second}.to_numpy()."
+            )
 
 
 def require_size(rows: int, columns: int, allocates: bool = True) -> None:

@@ -1,13 +1,16 @@
 """The checks as pytest tests."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from functools import cache, partial
-from typing import Any
-
-import pytest
+from typing import TYPE_CHECKING, Any
 
 from lrcheck.checks.checking import Checker
 from lrcheck.problem import require_choice
+
+if TYPE_CHECKING:
+    import pytest
 
 
 def parametrize_with_checks(
@@ -18,6 +21,8 @@ def parametrize_with_checks(
     `options` are those of `lrcheck.check`. `expected_failures` maps a property's name to the reason; such
     a test fails once the property holds. The checks run once, in the first of the tests.
     """
+    import pytest  # only here: help(lrcheck) loads this module where pytest may be absent
+
     checker, expected = Checker(**options), expected_failures or {}
     names, report = [each.name for each in checker.checks], cache(checker.run)
     for name in expected:

@@ -8,7 +8,7 @@ from typer import Option
 
 import lrcheck
 from lrcheck.cli.check_command import check
-from lrcheck.cli.options import Data, Descent, Json, Model, Plot, Source, given, with_groups
+from lrcheck.cli.options import Descent, Json, Model, Plot, Source, WeightedData, given, with_groups
 from lrcheck.cli.output import render, showing_progress
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="rich")
@@ -42,7 +42,7 @@ def diagnose(
     as_json: Json = False,
     descent: Descent,
     model: Model,
-    data: Data,
+    data: WeightedData,
 ) -> None:
     """Explain why gradient descent converges or diverges, and what to change."""
     from lrcheck.plots import require_writable
@@ -50,7 +50,9 @@ def diagnose(
     require_writable(plot)
     with showing_progress():
         dataset = lrcheck.read_table(source, **given(data))
-        result = lrcheck.sweep(dataset.X, dataset.y, step or [], **given(model, descent))
+        result = lrcheck.sweep(
+            dataset.X, dataset.y, step or [], sample_weight=dataset.sample_weight, **given(model, descent)
+        )
         text = render(result, dataset, as_json)
         if plot:
             result.plot(plot)
@@ -67,7 +69,7 @@ def fit(
     as_json: Json = False,
     descent: Descent,
     model: Model,
-    data: Data,
+    data: WeightedData,
 ) -> None:
     """Fit the model, and verify that the answer is the unique optimum."""
     options: dict[str, Any] = given(model, descent) | ({} if step is None else {"step": step})
@@ -76,7 +78,7 @@ def fit(
         with warnings.catch_warnings(
             action="ignore", category=lrcheck.ConvergenceWarning
         ):  # the status leads the output
-            result = lrcheck.fit(dataset.X, dataset.y, method, **options)
+            result = lrcheck.fit(dataset.X, dataset.y, method, sample_weight=dataset.sample_weight, **options)
     print(render(result, dataset, as_json, classes=[" or ".join(dataset.negative), dataset.positive]))
     raise typer.Exit(int(not result.converged))
 
@@ -87,18 +89,20 @@ def compare(
     source: Source,
     *,
     method: Annotated[list[str] | None, Option(help="A method to run; repeat it for several. Default: all.")] = None,
+    time_limit: Annotated[float | None, Option(help="Seconds allowed for each method. Default: 5.")] = None,
     plot: Plot = None,
     as_json: Json = False,
     model: Model,
-    data: Data,
+    data: WeightedData,
 ) -> None:
     """Run every method on one problem: status, loss, distance, counts and time."""
     from lrcheck.plots import require_writable
 
     require_writable(plot)
+    options: dict[str, Any] = given(model) | ({} if time_limit is None else {"time_limit": time_limit})
     with showing_progress():
         dataset = lrcheck.read_table(source, **given(data))
-        result = lrcheck.compare(dataset.X, dataset.y, method or None, **given(model))
+        result = lrcheck.compare(dataset.X, dataset.y, method or None, sample_weight=dataset.sample_weight, **options)
         if plot:
             result.plot(plot)
     print(render(result, dataset, as_json))

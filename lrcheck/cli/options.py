@@ -29,7 +29,8 @@ class Data:
     target: Annotated[str | None, _data("The label column. Default: the only one with two values.")] = None
     positive: Annotated[str | None, _data("The positive class. Default: the later of two labels.")] = None
     features: Annotated[str | None, _data("Columns to use, as A,B. Default: all but identifiers.")] = None
-    categorical: Annotated[str | None, _data("Numeric columns to treat as categories, as A,B.")] = None
+    exclude: Annotated[list[str] | None, _data("Columns to leave out, as A,B; or repeat it.")] = None
+    categorical: Annotated[str | None, _data("Columns whose cells are categories as written, as A,B.")] = None
     standardize: Annotated[bool, _data("Give each feature mean 0 and deviation 1.", "--standardize")] = False
     header: Annotated[bool | None, _data("Whether the first row holds names. Default: detected.")] = None
     skip: Annotated[int, Option(min=0, help="Lines to skip at the top.", rich_help_panel="Data")] = 0
@@ -37,7 +38,12 @@ class Data:
     decimal: Annotated[str | None, _data("The decimal sign. Default: a point.")] = None
     thousands: Annotated[str | None, _data("The thousands separator, if any.")] = None
     encoding: Annotated[str | None, _data("The file's encoding. Default: UTF-8.")] = None
-    sheet: Annotated[str | None, _data("The spreadsheet's sheet. Default: the first.")] = None
+    sheet: Annotated[str | None, _data("The spreadsheet's sheet. Default: the first that is visible.")] = None
+
+
+@dataclass
+class WeightedData(Data):
+    weight: Annotated[str | None, _data("The column that says how many times each row counts.")] = None
 
 
 @dataclass

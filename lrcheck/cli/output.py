@@ -2,32 +2,40 @@
 
 import json
 import logging
+import shutil
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from lrcheck.results import Result
+from lrcheck.results import Result, printable
+
+QUIET_SECONDS = 2.0
+REDRAW_SECONDS = 0.2
+LOG_BACKOFF = 3  # so that an hour's run leaves seven lines
+CLEAR_LINE = "\r\x1b[K"
 
 
 class _Progress(logging.Handler):
-    """Silent for two seconds. Then one line that rewrites itself on a terminal, or one every five seconds in a log."""
+    """Silent at first. Then one line that rewrites itself on a terminal, or ever rarer lines in a log."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.due, self.shown = time.monotonic() + 2, False
+        self.began, self.due, self.on_screen = time.monotonic(), QUIET_SECONDS, False
 
     def emit(self, record: logging.LogRecord) -> None:
-        if time.monotonic() >= self.due:
-            self.shown = sys.stderr.isatty()
-            self.due = time.monotonic() + (0.2 if self.shown else 5)
-            print(
-                f"\r\x1b[K{record.getMessage()}" if self.shown else f"{record.getMessage()}\n",
-                end="",
-                file=sys.stderr,
-                flush=True,
-            )
+        elapsed = time.monotonic() - self.began
+        if elapsed < self.due:
+            return
+        line = f"Still working after {elapsed:.0f} s: {printable(record.getMessage())}"
+        if sys.stderr.isatty():
+            self.due, self.on_screen = elapsed + REDRAW_SECONDS, True
+            fitting = line[: shutil.get_terminal_size().columns - 1]  # a line that wraps cannot be rewritten
+            print(CLEAR_LINE + fitting, end="", file=sys.stderr, flush=True)
+        else:
+            self.due = elapsed * LOG_BACKOFF
+            print(line, file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -39,7 +47,8 @@ def showing_progress() -> Iterator[None]:
         yield
     finally:
         logger.removeHandler(handler)
-        print("\r\x1b[K" * handler.shown, end="", file=sys.stderr)
+        if handler.on_screen:
+            print(CLEAR_LINE, end="", file=sys.stderr)
 
 
 def render(result: Result, dataset: Result, as_json: bool, **extra: Any) -> str:

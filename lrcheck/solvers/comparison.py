@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lrcheck import plots
-from lrcheck.problem import make_problem, require_choice
-from lrcheck.results import InputError, Result, paragraph, table
+from lrcheck.problem import make_problem, require_choice, require_number
+from lrcheck.results import InputError, Result, listing, paragraph, table
 from lrcheck.solvers.fitting import METHODS, Fit, judge, run_method
 from lrcheck.solvers.optimum import find_optimum
 from lrcheck.solvers.run import Status, Unsupported, progress
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FIGURES = ("loss", "distance", "iterations", "evaluations", "gradient_evaluations")
+TIME_LIMIT = 5.0  # seconds for each method
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,6 +33,7 @@ class Row(Result):
     message: str
     seconds: float | None = None
     fit: Fit | None = None
+    out_of_time: bool = False  # also where the status speaks of the data, as "separated" does
 
     @property
     def converged(self) -> bool:
@@ -42,7 +45,8 @@ class Row(Result):
         return None if self.fit is None and name in FIGURES else getattr(self.fit, name)
 
     def _fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("method", "status", "converged", "message", *FIGURES, "seconds")}
+        names = ("method", "status", "converged", "message", *FIGURES, "seconds", "out_of_time")
+        return {name: getattr(self, name) for name in names}
 
     def _text(self) -> str:
         return f"{self.status}: {self.message}"
@@ -60,6 +64,7 @@ class Row(Result):
 class Comparison(Result):
     rows: tuple[Row, ...]
     reference: Fit
+    time_limit: float | None
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self.rows)
@@ -84,11 +89,21 @@ class Comparison(Result):
         return plots.convergence(curves, best, path)
 
     def _fields(self) -> dict[str, Any]:
-        return {"status": self.reference.status, "loss": self.reference.loss, "methods": self.rows}
+        return {
+            "status": self.reference.status,
+            "loss": self.reference.loss,
+            "time_limit": self.time_limit,
+            "methods": self.rows,
+        }
 
     def _text(self) -> str:
         header = ["method", "status", "loss", "distance", "iterations", "loss calls", "gradient calls", "ms"]
         notes = [row.message for row in self.rows if row.fit is None]
+        if late := [row.method for row in self.rows if row.out_of_time]:
+            notes.append(
+                f"{listing(late)} ran out of time: each method has {self.time_limit:g} s. "
+                "To allow more, raise time_limit (--time-limit)."
+            )
         notes.append(
             "Distance is from the optimum, in standard errors." if self.reference.converged else self.reference.message
         )
@@ -102,27 +117,33 @@ def compare(
     *,
     tol: float | None = None,
     max_iter: int | None = None,
-    **problem_options: Any,
+    time_limit: float | None = TIME_LIMIT,
+    intercept: bool = True,
+    l2: float = 0.0,
+    penalize_intercept: bool = False,
+    sample_weight: Any = None,
+    reduction: str = "sum",
 ) -> Comparison:
-    """Run several methods (default: all) from zero. `problem_options` are those of `fit`, such as l2."""
+    """Run several methods (default: all) from zero, each for `time_limit` seconds at most (None: no limit)."""
     methods = METHODS if methods is None else [methods] if isinstance(methods, str) else list(methods)
     if not methods:
         raise InputError(f"methods is empty; choose from {', '.join(METHODS)}.")
     for method in methods:
         require_choice("method", method, METHODS)
-    problem, rows = make_problem(X, y, **problem_options), []
+    allowed = math.inf if time_limit is None else require_number("time_limit", time_limit)
+    problem, rows = make_problem(X, y, intercept, l2, penalize_intercept, sample_weight, reduction), []
     with np.errstate(all="ignore"):
         best = find_optimum(problem.objective)
-        for method in methods:
-            progress.info("running %s", method)
+        for number, method in enumerate(methods, 1):
+            progress.info("starting %s, method %d of %d", method, number, len(methods))
             # A first call loads the method's library, which is no part of its time.
             run_method(make_problem([[0.0], [0.0], [1.0], [1.0]], [0, 1, 0, 1]), method, None, None, 1, {})
             began = time.perf_counter()
             try:
-                run, _ = run_method(problem, method, None, tol, max_iter, {})
+                run, _ = run_method(problem, method, None, tol, max_iter, {}, time.monotonic() + allowed)
             except Unsupported as refusal:
                 rows.append(Row(method, "skipped", str(refusal)))
                 continue
             seconds, result = time.perf_counter() - began, judge(problem, method, run, best)
-            rows.append(Row(method, result.status, result.message, seconds, result))
-        return Comparison(tuple(rows), judge(problem, "newton", best.run, best))
+            rows.append(Row(method, result.status, result.message, seconds, result, run.claim == Status.OUT_OF_TIME))
+        return Comparison(tuple(rows), judge(problem, "newton", best.run, best), time_limit)

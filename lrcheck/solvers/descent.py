@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +13,7 @@ import numpy as np
 from lrcheck.objective import EPS, Array, Objective
 from lrcheck.problem import require_choice, require_count, require_number
 from lrcheck.results import InputError
-from lrcheck.solvers.run import Run, Status, progress
+from lrcheck.solvers.run import Run, Status, report_progress
 
 STOPS = ("gradient", "loss_change")
 
@@ -106,7 +108,7 @@ def default_budget(objective: Objective) -> int:
     return int(np.clip(2e10 // (objective.rows * objective.size), 1000, 1_000_000))
 
 
-def descend(objective: Objective, w: Array, descent: Descent, max_iter: int) -> Run:
+def descend(objective: Objective, w: Array, descent: Descent, max_iter: int, deadline: float = math.inf) -> Run:
     velocity, done, history = np.zeros_like(w), 0, [np.atleast_1d(objective.loss(w))]
     while True:
         stretch = descent.advance(objective, w, velocity, min(stretch_length(objective, done), max_iter - done))
@@ -116,6 +118,7 @@ def descend(objective: Objective, w: Array, descent: Descent, max_iter: int) -> 
             (descent.fires(objective, stretch), Status.CONVERGED),
             (np.flatnonzero(~(stretch.losses[1:] < 1e200)), Status.DIVERGED),
             ([count] if done + count == max_iter else [], Status.MAX_ITER),
+            ([count] if time.monotonic() > deadline else [], Status.OUT_OF_TIME),
         ]
         reached = [(int(updates[0]), claim) for updates, claim in endings if len(updates)]
         count, claim = min(reached, key=lambda ending: ending[0], default=(count, None))
@@ -124,11 +127,18 @@ def descend(objective: Objective, w: Array, descent: Descent, max_iter: int) -> 
         if claim is not None:
             gradients = done + (claim == Status.CONVERGED and descent.stop == "gradient")
             return Run(w.copy(), claim, done, done + 1, gradients, np.concatenate(history))
-        progress.info("gradient descent: update %d, summed loss %.8g", done, stretch.losses[-1])
+        report_progress("gradient descent", "update", done, max_iter)
 
 
 def stochastic_descent(
-    objective: Objective, w: Array, step: float | None, batch_size: int, seed: int, tol: float, epochs: int
+    objective: Objective,
+    w: Array,
+    step: float | None,
+    batch_size: int,
+    seed: int,
+    tol: float,
+    epochs: int,
+    deadline: float,
 ) -> Run:
     """Each epoch visits the rows in a new order, with a smaller step, and answers with its mean iterate."""
     batch_size = min(require_count("batch_size", batch_size), objective.rows)
@@ -149,9 +159,12 @@ def stochastic_descent(
             mean += w / batches
         point = objective.evaluate(mean)
         history.append(point.loss)
-        progress.info("SGD: epoch %d, summed loss %.8g", epoch + 1, point.loss)
+        report_progress("stochastic gradient descent", "epoch", epoch + 1, epochs)
         if not point.loss < 1e200 or np.linalg.norm(point.gradient) <= tol * objective.total_weight:
             claim = Status.CONVERGED if point.loss < 1e200 else Status.DIVERGED
+            break
+        if epoch + 1 < epochs and time.monotonic() > deadline:
+            claim = Status.OUT_OF_TIME
             break
     done = len(history) - 1
     return Run(point.w, claim, done, done + 1, done * (batches + 1), history)

@@ -1,6 +1,9 @@
 """SciPy's optimisers, scikit-learn and statsmodels, each set up to solve our objective."""
 
+import math
+import time
 import warnings
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,23 +12,34 @@ import numpy as np
 
 from lrcheck.objective import Array, Objective
 from lrcheck.solvers.optimum import require_matrix
-from lrcheck.solvers.run import Run, Status, Unsupported, progress
+from lrcheck.solvers.run import Run, Status, Unsupported, report_progress
 
 SCIPY_NAMES = {"powell": "Powell", "cg": "CG", "bfgs": "BFGS", "lbfgs": "L-BFGS-B"}
+PEER_ROUND = 16  # iterations between two looks at the clock; most fits end within the first round
 
 
-def minimize(objective: Objective, w: Array, method: str, tol: float, max_iter: int) -> Run:
+class _OutOfTime(Exception):
+    """Leaves SciPy in the middle of an iteration, which for Powell can take minutes."""
+
+
+def minimize(objective: Objective, w: Array, method: str, tol: float, max_iter: int, deadline: float) -> Run:
     from scipy import optimize
 
     if method in ("powell", "bfgs"):
         require_matrix(objective.size, SCIPY_NAMES[method])
-    history = [float(objective.loss(w))]
+    history, latest, calls = [float(objective.loss(w))], w, 0
 
     def record(intermediate_result: Any) -> None:
+        nonlocal latest
+        latest = intermediate_result.x.copy()
         history.append(float(intermediate_result.fun))
-        progress.info("%s: iteration %d, summed loss %.8g", SCIPY_NAMES[method], len(history) - 1, history[-1])
+        report_progress(SCIPY_NAMES[method], "iteration", len(history) - 1, max_iter)
 
     def loss(w: Array) -> Any:
+        nonlocal calls
+        if calls and time.monotonic() > deadline:
+            raise _OutOfTime
+        calls += 1
         return float(objective.loss(w)) if method == "powell" else objective.evaluate(w)[1:]
 
     options: dict[str, float] = {"gtol": tol * objective.total_weight}
@@ -38,9 +52,14 @@ def minimize(objective: Objective, w: Array, method: str, tol: float, max_iter: 
     while True:
         before, options["maxiter"] = history[-1], min(max_iter - iterations, round_length)
         with warnings.catch_warnings(action="ignore"), _scipy_threads().limit(limits=1):
-            found = optimize.minimize(
-                loss, w, method=SCIPY_NAMES[method], jac=method != "powell", callback=record, options=options
-            )
+            try:
+                found = optimize.minimize(
+                    loss, w, method=SCIPY_NAMES[method], jac=method != "powell", callback=record, options=options
+                )
+            except _OutOfTime:
+                return Run(
+                    latest, Status.OUT_OF_TIME, len(history) - 1, calls, 0 if method == "powell" else calls, history
+                )
         w, iterations = found.x, iterations + found.nit
         evaluations, gradients = evaluations + found.nfev, gradients + found.get("njev", 0)
         # Powell's directions can collapse, and it then crawls or claims success; a restart renews them.
@@ -59,7 +78,7 @@ def _scipy_threads() -> Any:
     return pools.select(filepath=own)
 
 
-def scikit_learn(objective: Objective, tol: float, max_iter: int) -> Run:
+def scikit_learn(objective: Objective, tol: float, max_iter: int, deadline: float) -> Run:
     from sklearn.linear_model import LogisticRegression
 
     X, y, weight, basis = _prepared(objective, "scikit-learn")
@@ -67,32 +86,57 @@ def scikit_learn(objective: Objective, tol: float, max_iter: int) -> Run:
     # scikit-learn never penalises its own intercept, so a penalised one goes in as a column of ones.
     own_intercept = bool(objective.intercept and l2 and objective.ridge is not None and not objective.ridge[0])
     model = LogisticRegression(
-        C=1 / l2 if l2 else np.inf, fit_intercept=own_intercept, solver="newton-cholesky", tol=tol, max_iter=max_iter
+        C=1 / l2 if l2 else np.inf, fit_intercept=own_intercept, solver="newton-cholesky", tol=tol, warm_start=True
     )
+
+    def advance(most: int) -> int:
+        model.set_params(max_iter=most).fit(X[:, int(own_intercept) :], y, sample_weight=weight)
+        return int(model.n_iter_[0])
+
     with warnings.catch_warnings(action="ignore"):
-        model.fit(X[:, int(own_intercept) :], y, sample_weight=weight)
+        iterations, claim = _in_rounds(advance, max_iter, deadline)
     w = basis @ np.r_[model.intercept_[: int(own_intercept)], model.coef_[0]]
-    return _peer_run(objective, w, int(model.n_iter_[0]), max_iter)
+    return _peer_run(objective, w, claim, iterations)
 
 
-def statsmodels(objective: Objective, tol: float, max_iter: int) -> Run:
+def statsmodels(objective: Objective, tol: float, max_iter: int, deadline: float) -> Run:
     if objective.ridge is not None:
         raise Unsupported("statsmodels has no exact ridge solver; use l2=0 or another method.")
     from statsmodels.genmod.families import Binomial
     from statsmodels.genmod.generalized_linear_model import GLM
 
     X, y, weight, basis = _prepared(objective, "statsmodels")
+    found: Any
+
+    def advance(most: int) -> int:
+        nonlocal found
+        found = model.fit(found.params, most, tol=tol, tol_criterion="params")
+        return int(found.fit_history["iteration"])
+
     # Logit ignores weights. GLM honours them, but its full steps overshoot unless they start near.
     with warnings.catch_warnings(action="ignore"):
         try:
             model = GLM(y, X, Binomial(), var_weights=weight)
-            near = model.fit(np.zeros(X.shape[1]), max_iter, "lbfgs", max_start_irls=0, skip_hessian=True)
-            found = model.fit(near.params, max_iter, tol=tol, tol_criterion="params")
+            found = near = model.fit(np.zeros(X.shape[1]), max_iter, "lbfgs", max_start_irls=0, skip_hessian=True)
+            iterations, claim = _in_rounds(advance, max_iter, deadline)
         except ValueError as error:
             raise Unsupported(f"statsmodels failed on these data: {error}") from None
         errors = np.sqrt(np.diag(basis @ found.cov_params() @ basis.T))
-    run = _peer_run(objective, basis @ found.params, found.fit_history["iteration"], max_iter)
-    return run._replace(iterations=run.iterations + near.mle_retvals["iterations"], standard_errors=errors)
+    run = _peer_run(objective, basis @ found.params, claim, iterations + near.mle_retvals["iterations"])
+    return run._replace(standard_errors=errors)
+
+
+def _in_rounds(advance: Callable[[int], int], max_iter: int, deadline: float) -> tuple[int, Status]:
+    """A peer cannot be interrupted, so under a deadline it takes a few iterations at a time."""
+    done = 0
+    while True:
+        most = min(max_iter - done, PEER_ROUND if deadline < math.inf else max_iter)
+        taken = advance(most)
+        done += taken
+        if taken < most:
+            return done, Status.CONVERGED
+        if done >= max_iter or time.monotonic() > deadline:
+            return done, Status.MAX_ITER if done >= max_iter else Status.OUT_OF_TIME
 
 
 def _prepared(objective: Objective, peer: str) -> tuple[Array, Array, Array | None, Array]:
@@ -116,7 +160,6 @@ def _prepared(objective: Objective, peer: str) -> tuple[Array, Array, Array | No
     return X, y, objective.weight, basis
 
 
-def _peer_run(objective: Objective, w: Array, iterations: int, max_iter: int) -> Run:
+def _peer_run(objective: Objective, w: Array, claim: Status, iterations: int) -> Run:
     """Peers report neither their calls nor their losses, so the history holds only the final loss."""
-    claim = Status.MAX_ITER if iterations >= max_iter else Status.CONVERGED
     return Run(w, claim, iterations, 0, 0, [float(objective.loss(w))])

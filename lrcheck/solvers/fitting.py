@@ -13,13 +13,14 @@ import numpy as np
 from lrcheck.objective import Array, residual
 from lrcheck.problem import Problem, as_matrix, make_problem, require_choice, require_count, require_number
 from lrcheck.results import InputError, Result, counted, paragraph, printable, table
-from lrcheck.solvers import descent, external, optimum
+from lrcheck.solvers import descent, external, inference, optimum
 from lrcheck.solvers.certificate import NEAR
 from lrcheck.solvers.optimum import Optimum, find_optimum
 from lrcheck.solvers.run import Run, Status
 
 METHODS = ("newton", "gd", "sgd", "powell", "cg", "bfgs", "lbfgs", "sklearn", "statsmodels")
 OWN_OPTIONS = {"gd": ("step", "momentum", "nesterov", "stop", "stop_on_rise"), "sgd": ("step", "batch_size", "seed")}
+MOST_ERRORS_SHOWN = 2000  # past this many weights, printing a fit would take longer than making it
 
 
 class ConvergenceWarning(UserWarning):
@@ -42,6 +43,7 @@ class Fit(Result):
     dependent: tuple[str, ...]
     _problem: Problem = field(kw_only=True)
     _own_errors: Array | None = field(kw_only=True)
+    _fingerprint: Array = field(kw_only=True)  # of X, which is not copied
     _separates_all: bool = field(kw_only=True)
 
     @property
@@ -73,9 +75,29 @@ class Fit(Result):
             return self._own_errors
         objective = self._problem.objective
         with np.errstate(all="ignore"):
-            if not math.isclose(objective.loss(self.weights) / self._problem.divisor, self.loss, rel_tol=1e-3):
+            if inference.has_changed(objective.X, self._fingerprint):
                 raise InputError("X has changed since the fit. Read standard_errors first, or fit a copy of X.")
             return optimum.standard_errors(objective, self.weights)
+
+    @property
+    def z_values(self) -> Array:
+        """Each weight over its standard error. NaN under a ridge, which biases the weights."""
+        return self._wald.z_values
+
+    @property
+    def p_values(self) -> Array:
+        """Two-sided, from `z_values`."""
+        return self._wald.p_values
+
+    @property
+    def confidence_intervals(self) -> Array:
+        """For each weight, the two ends of its 95% Wald interval. NaN under a ridge."""
+        return self._wald.confidence_intervals
+
+    @cached_property
+    def _wald(self) -> inference.Wald:
+        errors = np.full(len(self.weights), np.nan) if self._problem.l2 else self.standard_errors
+        return inference.wald(self.weights, errors)
 
     def decision_function(self, X: Any) -> Array:
         matrix, names = as_matrix(X)
@@ -93,28 +115,40 @@ class Fit(Result):
     def predict(self, X: Any) -> Array:
         return self.classes.take(self.decision_function(X) > 0)
 
-    def _errors_shown(self) -> Array | None:
-        return self.standard_errors if self.converged and len(self.weights) <= 2000 else None
+    @property
+    def _shows_errors(self) -> bool:
+        return self.converged and len(self.weights) <= MOST_ERRORS_SHOWN
+
+    @property
+    def _shows_tests(self) -> bool:
+        return self._shows_errors and not self._problem.l2
 
     def _fields(self) -> dict[str, Any]:
-        errors = self._errors_shown()
         names = ("method", "status", "converged", "message", "intercept", "loss", "distance", "iterations",
                  "evaluations", "gradient_evaluations", "infinite", "dependent", "classes")  # fmt: skip
+        shown = {"standard_errors": self._shows_errors} | dict.fromkeys(inference.Wald._fields, self._shows_tests)
         return {
             **{name: getattr(self, name) for name in names},
             "coef": dict(zip(self.features, self.coef)),
-            "standard_errors": None if errors is None else dict(zip(self._problem.names, errors)),
+            **{name: dict(zip(self._problem.names, getattr(self, name))) if shown[name] else None for name in shown},
             **self._problem.options,
         }
 
     def _text(self) -> str:
-        errors = self._errors_shown()
-        rows = [["", "weight", "" if errors is None else "standard error"]]
-        for j, name in enumerate(self._problem.names):
-            weight = f"{self.infinite[name]}infinity" if name in self.infinite else f"{self.weights[j]:.7g}"
+        rows = [["", "weight"]]
+        for name, value in zip(self._problem.names, self.weights):
+            weight = f"{self.infinite[name]}infinity" if name in self.infinite else f"{value:.7g}"
             if name not in self.infinite and (name in self.dependent or self._separates_all):
                 weight = "not determined"
-            rows.append([name, weight, "" if errors is None else f"{errors[j]:.4g}"])
+            rows.append([name, weight])
+        if self._shows_errors:
+            rows[0].append("standard error")
+            for row, error in zip(rows[1:], self.standard_errors):
+                row.append(f"{error:.4g}")
+        if self._shows_tests:
+            rows[0] += ["z", "p", "95% interval"]
+            for row, *figures in zip(rows[1:], *self._wald):
+                row += inference.wald_cells(*figures)
         loss = f"{self._problem.reduction.capitalize()} of the rows' losses"
         loss += ", with the ridge" if self._problem.l2 else ""
         headline = paragraph(f"{self.status}: {self.message}")
@@ -156,9 +190,18 @@ def fit(
 
 
 def run_method(
-    problem: Problem, method: str, start: Any, tol: float | None, max_iter: int | None, options: dict[str, Any]
+    problem: Problem,
+    method: str,
+    start: Any,
+    tol: float | None,
+    max_iter: int | None,
+    options: dict[str, Any],
+    deadline: float = math.inf,
 ) -> tuple[Run, Optimum | None]:
-    """The method's run and, where the method has proved it on the way, the truth about the optimum."""
+    """The method's run and, where the method has proved it on the way, the truth about the optimum.
+
+    `deadline` is on the clock of `time.monotonic`. It does not bind Newton, by which every answer is judged.
+    """
     require_choice("method", method, METHODS)
     for name in options.keys() - OWN_OPTIONS.get(method, ()):
         owners = " or ".join(repr(owner) for owner, own in OWN_OPTIONS.items() if name in own)
@@ -173,20 +216,20 @@ def run_method(
     if method in ("sklearn", "statsmodels"):
         if w is not None:
             raise InputError(f"Method {method!r} chooses its own start; leave start out.")
-        return (external.scikit_learn if method == "sklearn" else external.statsmodels)(
-            objective, tol, budget or 100
-        ), None
+        peer = external.scikit_learn if method == "sklearn" else external.statsmodels
+        return peer(objective, tol, budget or 100, deadline), None
     objective, w = objective.compact(), problem.start(start)
     if method in external.SCIPY_NAMES:
-        return external.minimize(objective, w, method, tol, budget or (200 if method == "powell" else 5000)), None
+        budget = budget or (200 if method == "powell" else 5000)
+        return external.minimize(objective, w, method, tol, budget, deadline), None
     step = options.get("step")
     step = None if step is None else require_number("step", step) / problem.divisor
     if method == "sgd":
         batch_size, seed = options.get("batch_size", 32), options.get("seed", 0)
         epochs = budget or int(np.clip(2e6 // objective.rows, 3, 100))
-        return descent.stochastic_descent(objective, w, step, batch_size, seed, tol, epochs), None
+        return descent.stochastic_descent(objective, w, step, batch_size, seed, tol, epochs, deadline), None
     rule = descent.Descent(**{**options, "tol": tol, "step": step or 1 / (descent.lipschitz(objective) or 1.0)})
-    run = descent.descend(objective, w, rule, budget or descent.default_budget(objective))
+    run = descent.descend(objective, w, rule, budget or descent.default_budget(objective), deadline)
     if step is None or run.claim not in (Status.CONVERGED, Status.MAX_ITER):
         return run, None
     best = find_optimum(problem.objective)
@@ -206,6 +249,7 @@ def judge(problem: Problem, method: str, run: Run, best: Optimum) -> Fit:
         message = {
             Status.CONVERGED: f"{method} reached the unique optimum in {steps}.",
             Status.MAX_ITER: f"{method} ran out after {steps}, {away}. Raise max_iter, or use newton.",
+            Status.OUT_OF_TIME: f"{method} ran out of time after {steps}, {away}.",
             Status.LOSS_ROSE: f"{method} stopped at a rise in the loss after {steps}, {away}. "
             "lrcheck.diagnose tells whether the rise was harmless.",
             Status.DIVERGED: f"{method} does not settle at the optimum (stopped after {steps})."
@@ -222,6 +266,6 @@ def judge(problem: Problem, method: str, run: Run, best: Optimum) -> Fit:
     return Fit(
         method, status, message, run.w, float(history[-1]), distance, run.iterations, run.evaluations,
         run.gradient_evaluations, history, best.infinite(problem), best.dependent(problem),
-        _problem=problem, _own_errors=run.standard_errors,
+        _problem=problem, _own_errors=run.standard_errors, _fingerprint=inference.fingerprint(problem.objective.X),
         _separates_all=bool(best.separation and best.separation.complete),
     )  # fmt: skip

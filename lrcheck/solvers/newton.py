@@ -8,7 +8,7 @@ import numpy as np
 
 from lrcheck.objective import Array, Objective, Point
 from lrcheck.solvers import steering
-from lrcheck.solvers.run import Run, Status, progress
+from lrcheck.solvers.run import Run, Status, report_progress
 from lrcheck.solvers.steering import Inverse
 
 Steer = Callable[[Array], Inverse | None]
@@ -85,7 +85,7 @@ def newton(
         point, previous = moved, decrement or math.inf
         history.append(point.loss)
         if large or matrix_free:
-            progress.info("Newton: step %d, summed loss %.8g", len(history) - 1, point.loss)
+            report_progress("Newton's method", "iteration", len(history) - 1, max_iter)
     else:
         claim = Status.SEPARATED if point.loss < separated_below else Status.MAX_ITER
     return Run(point.w, claim, len(history) - 1, evaluations, evaluations, history)

@@ -11,10 +11,15 @@ from lrcheck.results import InputError
 progress = logging.getLogger("lrcheck.progress")
 
 
+def report_progress(method: str, unit: str, done: int, most: int) -> None:
+    progress.info("fitting by %s, at %s %s of at most %s", method, unit, f"{done:,}", f"{most:,}")
+
+
 class Status(StrEnum):
     CONVERGED = "converged"
     STALLED = "stalled"
     MAX_ITER = "max_iter"
+    OUT_OF_TIME = "out_of_time"
     LOSS_ROSE = "loss_rose"
     DIVERGED = "diverged"
     SEPARATED = "separated"

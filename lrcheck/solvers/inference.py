@@ -1,0 +1,46 @@
+"""What follows from the standard errors, and whether they may still be computed from the caller's X."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lrcheck.objective import Array
+
+Z_95 = 1.959963984540054  # the normal distribution's 97.5th percentile
+SMALLEST_P = 1e-300  # near the end of double precision
+ROUNDING = 1e-11  # of a fingerprint, relative to the largest sum that its terms could make
+
+
+class Wald(NamedTuple):
+    z_values: Array
+    p_values: Array
+    confidence_intervals: Array
+
+
+def wald(weights: Array, errors: Array) -> Wald:
+    z = weights / errors
+    p = np.array([math.erfc(abs(value) / math.sqrt(2)) for value in z])
+    return Wald(z, p, np.c_[weights - Z_95 * errors, weights + Z_95 * errors])
+
+
+def wald_cells(z: float, p: float, interval: Array) -> list[str]:
+    low, high = interval
+    return [f"{z:.3f}", f"{p:.3g}" if p >= SMALLEST_P else f"<{SMALLEST_P:g}", f"{low:.4g} to {high:.4g}"]
+
+
+def fingerprint(X: Array) -> Array:
+    """One number for each column, which moves when the column is scaled, shifted, reordered or edited."""
+    sums: Array = _row_factors(len(X)) @ X
+    return sums
+
+
+def has_changed(X: Array, before: Array) -> bool:
+    scale = np.sqrt(np.einsum("ij,ij->j", X, X)) * np.linalg.norm(_row_factors(len(X)))
+    return not (np.abs(fingerprint(X) - before) <= ROUNDING * scale).all()
+
+
+def _row_factors(rows: int) -> Array:
+    """Not linear in the row's number, or the regular pattern of a designed experiment would cancel."""
+    factors: Array = np.sqrt(np.arange(1.0, rows + 1))
+    return factors
