@@ -1,11 +1,16 @@
 """The four commands, run as a user runs them."""
 
+import logging
 import signal
 import subprocess
 import sys
+from math import log
+from types import SimpleNamespace
 
 import pytest
 from shell import COMMAND, parsed, run
+
+from lrcheck.cli import output
 
 
 def test_diagnose():
@@ -68,6 +73,37 @@ def test_progress_then_ctrl_c():
     line = "fit iris --method gd --step 1e-9 --max-iter 1000000000"
     with subprocess.Popen([*COMMAND, *line.split()], stderr=subprocess.PIPE, text=True,
                           preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:  # fmt: skip
-        assert "update" in process.stderr.readline()
+        assert "fitting by gradient descent, at update" in process.stderr.readline()
         process.send_signal(signal.SIGINT)
         assert (process.stderr.read().strip(), process.wait()) == ("", 130)
+
+
+def test_an_hour_of_progress_is_seven_lines_in_a_log(monkeypatch, capsys):
+    monkeypatch.setattr(output, "time", SimpleNamespace(monotonic=iter(range(3601)).__next__))
+    with output.showing_progress():
+        for _ in range(3600):
+            logging.getLogger("lrcheck.progress").info("fitting")
+    lines = capsys.readouterr().err.splitlines()
+    assert (len(lines), lines[0]) == (7, "Still working after 2 s: fitting")
+
+
+def test_weight_and_exclude_reach_every_command():
+    counts = "x,a,b,y,n\n0,1,u,0,30\n0,2,v,1,10\n1,4,u,0,10\n1,8,v,1,30\n"
+    options = "- --target y --exclude a --exclude b --weight n --json"
+    fit = parsed(run(f"fit {options}", input=counts))
+    assert fit["coef"] == {"x": pytest.approx(log(9))}
+    assert fit["z_values"]["x"] == pytest.approx(log(9) / (2 / 30 + 2 / 10) ** 0.5)
+    comparison = parsed(run(f"compare {options} --method newton --time-limit 7", input=counts))
+    assert (comparison["loss"], comparison["time_limit"]) == (pytest.approx(fit["loss"]), 7)
+    # The Hessian at the optimum is [[15, 7.5], [7.5, 7.5]].
+    assert parsed(run(f"diagnose {options}", input=counts))["critical_step"] == pytest.approx(8 / 15 / (3 + 5**0.5))
+
+
+def test_a_missing_argument_gets_the_usage():
+    result = run("fit")
+    assert (result.returncode, "Missing argument" in result.stderr) == (2, True)
+
+
+def test_help_in_python_needs_no_pytest():
+    code = "import sys; sys.modules['pytest'] = None; import lrcheck; help(lrcheck)"
+    assert "read_table" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout

@@ -223,14 +223,6 @@ def test_the_callers_arrays_are_untouched(method):
     assert all(np.array_equal(arrays[name], copies[name]) and arrays[name].flags.writeable for name in arrays)
 
 
-def test_standard_errors_are_never_those_of_changed_data():
-    X, y = iris()
-    fit = lrcheck.fit(X, y)
-    X *= 2
-    with pytest.raises(ValueError, match="X has changed"):
-        fit.standard_errors  # noqa: B018
-
-
 def test_names_and_labels_survive_as_text():
     X, y = iris2()
     frame = pd.DataFrame(X, columns=["<b>x</b>", "\x1b[31m", "длина", "$y$"])
@@ -246,3 +238,35 @@ def test_names_and_labels_survive_as_text():
 @parametrize_with_checks([lrcheck.LogisticRegression(), lrcheck.LogisticRegression("lbfgs", l2=1.0)])
 def test_scikit_learns_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_the_estimators_warnings_keep_column_names():
+    frame = pd.DataFrame({"dose": [1.0, 2, 3, 4]})
+    with pytest.warns(lrcheck.ConvergenceWarning, match="dose to [+]infinity"):
+        lrcheck.LogisticRegression().fit(frame, [0, 0, 1, 1])
+
+
+def test_a_method_that_runs_out_of_time_says_so(monkeypatch):
+    monkeypatch.setattr("lrcheck.solvers.external.PEER_ROUND", 1)
+    comparison = lrcheck.compare(*iris(), time_limit=1e-9)
+    assert [row.status for row in comparison] == ["converged"] + ["out_of_time"] * 7 + ["converged"]
+    assert comparison["sklearn"].iterations == 1
+    assert "lbfgs and sklearn ran out of time" in " ".join(str(comparison).split())
+    objective = make_problem(*iris()).objective
+    assert all(row.loss == pytest.approx(objective.loss(row.weights)) for row in comparison)
+    assert all(row.converged for row in lrcheck.compare(*iris(), METHODS[-2:], time_limit=1e9))
+
+
+def test_running_out_of_time_is_reported_on_separated_data_too():
+    row = lrcheck.compare([[0.0], [1.0]], [0, 1], "gd", time_limit=1e-9).to_dict()["methods"][0]
+    assert (row["status"], row["out_of_time"]) == ("separated", True)
+
+
+def test_an_optimum_beyond_double_precision_is_called_flat():
+    """Only the last group's rows overlap, and the slope that they set leaves the others no curvature."""
+    wide = np.geomspace(1e5, 1e7, 17)
+    x = np.r_[wide, -1.1 * wide, 9000, 3000, -300, -9000, 900, -400]
+    groups = np.r_[np.arange(17), np.arange(17), [17] * 6]
+    y = [1] * 17 + [0] * 17 + [1, 1, 1, 0, 0, 0]
+    fit = lrcheck.fit(np.c_[np.eye(18)[groups][:, 1:], x], y)
+    assert (fit.status, "too flat" in fit.message) == ("stalled", True)

@@ -1,8 +1,14 @@
 """Files as people save them give the clean file's result, or a message that names the line."""
 
+import datetime
+import gzip
+
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
 
 import lrcheck
@@ -32,11 +38,13 @@ EXPECTED = [
 LABELS = [1, 0, 0, 1, 0, 1, 0, 1]
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        (tmp_path / "data.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(tmp_path / "data.csv", **options)
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+
+    def read(content, name="data.csv", **options):
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(folder / name, **options)
 
     return read
 
@@ -62,6 +70,19 @@ SAME = {
     "title": "Trial results\n\n" + CLEAN,
     "padded title": "Trial results,,,\n" + CLEAN,
     "comment": "# doses, ages and cures\n" + CLEAN,
+    "comment as wide as the table": "# doses, ages, groups, cures\n" + CLEAN,
+    "first name begins with #": CLEAN.replace("dose", "# of doses"),
+    "line break in the header": CLEAN.replace("dose", '"dose\n(mg)"'),
+    "a name is also a level": CLEAN.replace("cured", "yes"),
+    "a name spells a missing value": CLEAN.replace("age", "NA"),
+    "no last line end": CLEAN.rstrip(),
+    "padded numbers": CLEAN.replace("34", "\u00a034 ").replace("51", "+5.1e1"),
+    "bars inside cells": CLEAN.replace(",a,", ",a|x,").replace(",b,", ",b|x,").replace(",c,", ",c|x,"),
+    "semicolons inside cells, no header": "\n".join(f"{line},p{i};q" for i, line in enumerate(LINES[1:])),
+    "two-line addresses": "\n".join(
+        f'{line},"Flat {i}, High St\nLeeds, UK"' if i else line + ",at" for i, line in enumerate(LINES)
+    ),
+    "R row numbers with gaps": "\n".join([LINES[0], *(f'"{3 * i + 2}",{line}' for i, line in enumerate(LINES[1:]))]),
     "pandas index": "\n".join(f"{i - 1 if i else ''},{line}" for i, line in enumerate(LINES)),
     "R row names": "\n".join([LINES[0], *(f'"r{i}",{line}' for i, line in enumerate(LINES[1:]))]),
     "identifier": "\n".join(f"{line},{i * 37 if i else 'PatientID'}" for i, line in enumerate(LINES)),
@@ -99,6 +120,17 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
         (CLEAN.replace("age", "dose"), "2 columns are named 'dose'", None),
         (CLEAN.replace(",c,", ",a,"), "'group' and 'cured'", None),
         (CLEAN.replace(",", " ").replace(" 51", ""), "Line 4 has fewer", None),
+        (CLEAN.replace(",51,", ","), "Line 4 has fewer", None),
+        (CLEAN.replace(",51,", ",").replace("\n", ",\n"), "Line 4 has fewer", None),
+        (CLEAN.replace("dose", '"dose\r\n(mg)"').replace(",51,", ",5l,"), "Line 5, column 'age'", None),
+        (CLEAN.replace(",b,", ',"b,', 1).replace(",c,", ',c",', 1), "quote on line 2", None),
+        (CLEAN.replace("c,no", 'c,"no'), "quote on line 4", None),
+        (CLEAN + "Source: the trial\n", "Line 10 has fewer", None),
+        (
+            CLEAN.replace("yes", "1").replace("no", "0").replace("c,1", "a,9").replace(",c,", ",a,"),
+            "'9' at line 7",
+            None,
+        ),
         (LINES[0], "no rows", None),
         ("", "no rows", None),
         (b"\x89PNG\x00\x01", "not utf-8", None),
@@ -121,7 +153,9 @@ def test_what_was_used_is_stated(read):
         "positive": "no",
         "negative": ["yes"],
         "features": ["age", "dose"],
+        "weight": None,
         "baselines": {},
+        "merged": [],
         "rows": 6,
         "rows_left_out": 2,
         "left_out": None,
@@ -137,21 +171,6 @@ def test_one_class_against_the_rest_and_numeric_categories(read):
     assert read(SAME["no header"], target=4, features="2,1").features == ("2", "1")
 
 
-def test_other_formats(read, tmp_path):
-    frame = pd.DataFrame([line.split(",") for line in LINES[1:]], columns=LINES[0].split(",")).astype(
-        {"dose": float, "age": "Int64"}
-    )
-    frame.to_excel(tmp_path / "data.xlsx", startrow=2, index=False)
-    frame.astype({"group": "category"}).to_parquet(tmp_path / "data.parquet")
-    for source in (frame, tmp_path / "data.xlsx", tmp_path / "data.parquet"):
-        assert_clean(read_table(source))
-    rows = (
-        " ".join([f"{2 * y - 1:+}", *(f"{j}:{x}" for j, x in enumerate(row, 1) if x)])
-        for row, y in zip(EXPECTED, LABELS)
-    )
-    assert_clean(read("\r\n".join(rows)))
-
-
 def test_too_large_is_refused_before_it_is_made_dense(read):
     with pytest.raises(ValueError, match="limit"):
         read("1 1:1\n-1 90000:1\n" * 5000)
@@ -159,3 +178,185 @@ def test_too_large_is_refused_before_it_is_made_dense(read):
         lrcheck.fit(sparse.csr_array((10**6, 10**4)), np.zeros(10**6))
     with pytest.raises(ValueError, match="limit"):
         read_table(pd.DataFrame({"code": np.arange(60_000), "y": np.arange(60_000) % 2}), categorical="code")
+
+
+def table(**columns):
+    """Twelve rows, in which each column repeats its cells, beside a target y."""
+    columns["y"] = [0, 1, 1, 0]
+    rows = [[cells[i % len(cells)] for cells in columns.values()] for i in range(12)]
+    return "".join(";".join(map(str, row)) + "\n" for row in [list(columns), *rows])
+
+
+@given(
+    st.sampled_from(",\t;"),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.permutations(range(3)),
+    st.lists(st.tuples(st.integers(1, 12), st.sampled_from(['"{}', '{}"', '"', '"{}" x', None])), max_size=3),
+)
+def test_no_stray_quote_or_lost_cell_costs_a_row(read, delimiter, end, order, slips):
+    rows = [["x", "note", "y"], *([f"{i}.5", f"note {i}", ["no", "yes"][i % 2]] for i in range(12))]
+    for row, slip in slips:
+        rows[row][1] = slip and slip.format("fine")
+    text = "".join(delimiter.join(row[j] for j in order if row[j] is not None) + end for row in rows)
+    try:
+        dataset = read(text, target="y", features="x")
+    except lrcheck.InputError as error:
+        assert any(f"ine {row + 1} " in str(error) for row, _ in slips)
+    else:
+        assert (dataset.X["x"].tolist(), dataset.y.tolist()) == ([i + 0.5 for i in range(12)], [0, 1] * 6)
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "levels"),
+    [
+        (["AA", "Aa", "aa", "unknown"], {}, ["AA", "Aa", "aa", "unknown"]),
+        (["AaBb", "AABB", "aabb"], {}, ["AABB", "AaBb", "aabb"]),
+        (["A", "a", "B", "b"], {}, ["A", "a", "B", "b"]),
+        (["M", "m", "F", "f"], {}, ["F", "M"]),
+        (["Male", "MALE", "female"], {}, ["female", "Male"]),
+        (["Co", "CO", "Ni"], {"categorical": "c"}, ["CO", "Co", "Ni"]),
+        (["1.1", "1.10", "1.2"], {"categorical": "c"}, ["1.1", "1.10", "1.2"]),
+        (["10.0", "2.0", "1.0"], {"categorical": "c"}, ["1", "2", "10"]),
+        (["250", "250.0", "0250"], {"categorical": "c"}, ["0250", "250", "250.0"]),
+        ([2**53, 2**53 + 1], {"categorical": "c"}, [str(2**53), str(2**53 + 1)]),
+    ],
+)
+def test_codes_stay_apart_and_words_do_not(read, cells, options, levels):
+    dataset = read(table(c=cells), target="y", **options)
+    assert [f"c={dataset.baselines['c']}", *dataset.features] == [f"c={level}" for level in levels]
+    assert bool(dataset.merged) == ("--categorical keeps them apart" in " ".join(str(dataset).split()))
+    assert len(dataset.merged) == len(cells) - len(levels)
+
+
+@pytest.mark.parametrize(
+    ("cell", "decimal", "thousands", "value"),
+    [("1.234,5", ",", ".", 1234.5), ("-1,23,456.5", ".", ",", -123456.5), ("1\u202f234", ",", " ", 1234),
+     ("\u22122,5", ",", None, -2.5), ("0,13", ".", ",", None), ("0,125", ".", ",", None), ("2.25", ",", ".", None),
+     ("2.25", ",", None, None), ("1234,567", ".", ",", None)],
+)  # fmt: skip
+def test_a_thousands_sign_must_make_groups_of_three(read, cell, decimal, thousands, value):
+    options = {"decimal": decimal, "thousands": thousands, "target": "y"}
+    if value is None:
+        with pytest.raises(ValueError, match="Line 3, column 'x'"):
+            read(table(x=[7, cell]), **options)
+    else:
+        assert read(table(x=[7, cell]), **options).X["x"].tolist() == [7, value] * 6
+
+
+def test_prose_with_commas_and_line_breaks_is_one_cell(read):
+    prose = ['"Well, no, I would not,\n\n1, 2 or 3 times, no more"', '"yes\nno"', "Fine"] * 4
+    assert read("text,y\n" + "".join(f"{cell},{['no', 'yes'][i % 2]}\n" for i, cell in enumerate(prose))).rows == 12
+
+
+def test_a_table_of_text_alone(read):
+    text = "class,survived\n" + "1st,survived\n2nd,died\n3rd,died\n" * 5
+    assert (read(text).target, read(text).rows) == ("survived", 15)
+    assert read(text.partition("\n")[2]).rows == 15
+    with pytest.raises(ValueError, match="line 17"):
+        read(text.replace("survived", "fate", 1) * 2, target="fate")
+
+
+@pytest.mark.parametrize(
+    "day", ["2021-03-{}", "{}/03/21", "{}.03.2021", "{} Mar 2021", "March {}, 2021 9:30", "9:30:{}"]
+)
+def test_dates_are_left_out(read, day):
+    text = table(when=[day.format(11), day.format(12)], x=[1, 2, 4])
+    assert (read(text).features, read(text).left_out) == (("x",), ("when (dates or times)",))
+    assert len(read(text, target="y", categorical="when").features) == 2
+    with pytest.raises(ValueError, match="'when' holds dates"):
+        read(text, features="when")
+
+
+def test_every_record_is_used_or_counted(read):
+    dataset = read("Trial\n" + CLEAN + "NA,NA,NA,NA\n,,,\n\n1,,,\n")
+    assert (dataset.rows, dataset.rows_left_out, dataset.left_out[0]) == (8, 2, "line 1 (a title)")
+
+
+def test_a_late_cell_of_a_long_file_counts(read):
+    text = "x,code,y\n" + "0.123456789012,01,0\n1.123456789012,02,1\n" * 30_000 + "2.5,A1,1\n"
+    assert read(text, target="y", categorical="code").features == ("x", "code=02", "code=A1")
+    with pytest.raises(ValueError, match="Line 60003 has fewer"):
+        read(text + "3.5,1\n")
+
+
+def test_columns_without_a_header_are_called_columns(read):
+    assert "column 4 = yes against no, on column 1, column 2, column 3=b" in str(read(SAME["no header"]))
+
+
+def test_exclude_and_weight(read):
+    text = table(a=[1, 2, 3], b=["u", "v"], c=[1, "oops", 2], n=[1, 2, "NA", 1])
+    dataset = read(text, exclude=["b,c"], weight="N")
+    assert (dataset.features, dataset.weight, dataset.sample_weight.tolist()) == (("a",), "n", [1, 2, 1] * 3)
+    assert dataset.left_out == ("b (excluded)", "c (excluded)", "3 rows with a missing value (n: 3)")
+    for options, message in [
+        ({"weight": "b"}, "must be numbers"),
+        ({"weight": "y"}, "twice"),
+        ({"weight": "z"}, "no column"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            read(text, target="y", exclude="c", **options)
+    with pytest.raises(ValueError, match="negative at line 3"):
+        read(table(n=[1, -1, 2]), weight="n")
+
+
+def clean_frame():
+    frame = pd.DataFrame([line.split(",") for line in LINES[1:]], columns=LINES[0].split(","))
+    return frame.astype({"dose": float, "age": "Int64"})
+
+
+@pytest.mark.parametrize("name", ["t.csv.gz", "t.csv.bz2", "t.csv.zip", "t.xlsx", "t.parquet"])
+def test_other_formats(tmp_path, name):
+    write = {"t.xlsx": clean_frame().to_excel, "t.parquet": clean_frame().to_parquet}.get(name, clean_frame().to_csv)
+    write(tmp_path / name, index=False)
+    assert_clean(read_table(tmp_path / name))
+
+
+@pytest.mark.parametrize("name", ["t.gz", "t.bz2", "t.zip", "t.xlsx", "t.parquet"])
+def test_a_damaged_file_is_named(read, name):
+    with pytest.raises(ValueError, match="Cannot read"):
+        read(gzip.compress(CLEAN.encode())[:-20], name)
+
+
+def test_typed_cells_keep_their_types(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "region": pd.Categorical([1, 2, 3] * 4),
+            "size": pd.Categorical(["small", "NA", "large"] * 4, ["small", "large", "NA", "unused"]),
+            "item": ["1.1", "1.10", "1.2"] * 4,
+            "x": [2.25, 1.5, 10.0] * 4,
+            "when": pd.date_range("2021-01-01", periods=2).repeat(6),
+            "tags": [[1, 2], []] * 6,
+            "y": [False, True] * 6,
+        }
+    )
+    frame.to_parquet(tmp_path / "t.parquet")
+    for source in (frame, tmp_path / "t.parquet"):
+        dataset = read_table(source, decimal=",", thousands=".")
+        assert dataset.features == ("region=2", "region=3", "size=large", "size=NA", "item=1.10", "item=1.2", "x")
+        assert (dataset.X["x"].tolist(), dataset.y.tolist()) == (frame["x"].tolist(), [0, 1] * 6)
+        assert dataset.left_out == ("when (dates or times)", "tags (lists)")
+
+
+def test_a_spreadsheet_keeps_its_numbers(tmp_path):
+    book = openpyxl.Workbook()
+    book.create_sheet("old", 0).sheet_state = "hidden"
+    book.active = 1
+    day = datetime.date(2021, 3, 4)
+    rows = [(1.125, 2.5, day, 0), (2.25, "2,50", day, 1), (10, "1.000", day, 0), (3, "NA", day, 1)]
+    for row in [["Trial"], [], ["dose", "typed\nby hand", "day", "y"], *rows]:
+        book.active.append([None, *row])
+    book.save(tmp_path / "t.xlsx")
+    dataset = read_table(tmp_path / "t.xlsx", "y", decimal=",", thousands=".")
+    assert dataset.X.to_dict("list") == {"dose": [1.125, 2.25, 10], "typed by hand": [2.5, 2.5, 1000]}
+    with pytest.raises(ValueError, match="Line 5, column 'typed by hand'"):
+        read_table(tmp_path / "t.xlsx", "y")
+
+
+@pytest.mark.parametrize("form", ["{y:+} {pairs}", "{y:e} {pairs}", "{y} qid:7 {pairs}", "{y}\t{pairs} # at 0:30"])
+def test_libsvm(read, form):
+    pairs = [" ".join(f"{j}:{x}" for j, x in enumerate(row, 1) if x) for row in EXPECTED]
+    lines = [form.format(y=2 * y - 1, pairs=row) for row, y in zip(pairs, LABELS)]
+    assert_clean(read("\r\n".join(lines)))
+    assert read("\n".join(["-1"] * 9 + lines)).X.shape == (17, 4)
+    with pytest.raises(ValueError, match="line 4 is not"):
+        read("\n".join([*lines[:3], "1 2:1 1:1", *lines[3:]]))

@@ -145,5 +145,6 @@ def compare(
                 rows.append(Row(method, "skipped", str(refusal)))
                 continue
             seconds, result = time.perf_counter() - began, judge(problem, method, run, best)
-            rows.append(Row(method, result.status, result.message, seconds, result, run.claim == Status.OUT_OF_TIME))
+            late = run.claim == Status.OUT_OF_TIME and not result.converged
+            rows.append(Row(method, result.status, result.message, seconds, result, late))
         return Comparison(tuple(rows), judge(problem, "newton", best.run, best), time_limit)

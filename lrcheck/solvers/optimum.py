@@ -110,8 +110,8 @@ def _careful(objective: Objective, run: Run, max_iter: int) -> Optimum:
         objective = objective.take(objective.weight > 0)
     run = run._replace(w=np.zeros(objective.size))
     for _ in range(20):
-        if run.iterations >= max_iter:
-            return Optimum(Status.MAX_ITER, run, whitening)
+        if run.iterations >= max_iter:  # with no separation, only a flat loss outlasts the default budget
+            return Optimum(Status.MAX_ITER if max_iter < MAX_ITER else Status.STALLED, run, whitening)
         basis = _local_basis(objective, run.w, usable)
         work = objective.rebased(basis)
         again = newton(work, _coordinates(basis, run.w), 0.0, max_iter - run.iterations, patient=True)

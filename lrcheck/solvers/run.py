@@ -12,7 +12,8 @@ progress = logging.getLogger("lrcheck.progress")
 
 
 def report_progress(method: str, unit: str, done: int, most: int) -> None:
-    progress.info("fitting by %s, at %s %s of at most %s", method, unit, f"{done:,}", f"{most:,}")
+    if done < most:
+        progress.info("fitting by %s, at %s %s of at most %s", method, unit, f"{done:,}", f"{most:,}")
 
 
 class Status(StrEnum):

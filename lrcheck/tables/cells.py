@@ -25,7 +25,6 @@ class Table:
     columns: list[pa.ChunkedArray]
     places: Array  # each row's number, for messages
     unit: str = "row"
-    typed: bool = True  # whether the source tells text from numbers
     label: str | None = None  # the target, if the format names one
 
     def place(self, row: int) -> str:

@@ -26,9 +26,8 @@ _INITIALS = ({"n", "y"}, {"f", "t"}, {"f", "m"})
 
 class Kind(StrEnum):
     NUMBERS = "numbers"
-    CATEGORY = "a category"  # by its type, or because the user says so
     TEXT = "text"
-    DATES = "dates"
+    DATES = "dates or times"
     LISTS = "lists"
 
 
@@ -68,24 +67,22 @@ def key(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
-def read_column(name: str, cells: pa.ChunkedArray, form: Format, typed: bool, category: bool) -> Column:
+def read_column(name: str, cells: pa.ChunkedArray, form: Format, category: bool) -> Column:
+    """With `category`, each cell is a level just as it is written."""
     if pa.types.is_dictionary(cells.type):
         coded = cells.combine_chunks()
-        return Column(name, Kind.CATEGORY, _floats(coded.indices), tuple(coded.dictionary.to_pylist()))
+        return Column(name, Kind.TEXT, _floats(coded.indices), tuple(coded.dictionary.to_pylist()))
     if pa.types.is_nested(cells.type) or (pa.types.is_temporal(cells.type) and not category):
         return Column(name, Kind.LISTS if pa.types.is_nested(cells.type) else Kind.DATES, np.zeros(len(cells)))
-    is_text = cells.type in (pa.string(), pa.large_string())
-    if not category and not (typed and is_text):
+    if not category:
         with suppress(pa.ArrowInvalid):  # clean numbers need no more work
+            is_text = cells.type in (pa.string(), pa.large_string())
             return _numeric(name, _floats(form.plain(cells) if is_text else cells))
     text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
     text = pc.if_else(pc.is_in(text, pa.array(list(MISSING))), None, text)
     if not category:
         with suppress(pa.ArrowInvalid):
-            numbers = _floats(form.plain(text))
-            if not (typed and _are_codes(text, numbers)):
-                return _numeric(name, numbers)
-            category = True
+            return _numeric(name, _floats(form.plain(text)))
     return _textual(name, text.combine_chunks().dictionary_encode(), form, category)
 
 
@@ -96,12 +93,6 @@ def _floats(cells: pa.ChunkedArray) -> Array:
 def _numeric(name: str, numbers: Array) -> Column:
     row = np.isinf(numbers).argmax()
     return Column(name, Kind.NUMBERS, numbers, stray=(int(row), str(numbers[row])) if np.isinf(numbers[row]) else None)
-
-
-def _are_codes(text: pa.ChunkedArray, numbers: Array) -> bool:
-    """Numerals that were stored as text, and that would lose something as numbers: 007, or 1.1 beside 1.10."""
-    padded = pc.any(pc.match_substring_regex(text, r"^0\d")).as_py()
-    return bool(padded or pc.count_distinct(text).as_py() > pd.Series(numbers).nunique())
 
 
 def _textual(name: str, coded: pa.DictionaryArray, form: Format, category: bool) -> Column:
@@ -122,7 +113,7 @@ def _textual(name: str, coded: pa.DictionaryArray, form: Format, category: bool)
     values = np.array([*(positions[level] for level in keys), np.nan])[codes]
     merged = tuple(f"{spelling} as {levels[k]}" for k, spelling in zip(keys, spellings) if levels[k] != spelling)
 
-    kind, stray, sample = Kind.CATEGORY if category else Kind.TEXT, None, spellings[:SAMPLE]
+    kind, stray, sample = Kind.TEXT, None, spellings[:SAMPLE]
     if not category:
         like = np.array([NUMBER_LIKE.fullmatch(spelling) is not None for spelling in sample])
         counts = np.bincount(codes + 1)[1 : SAMPLE + 1]

@@ -106,12 +106,15 @@ def read_table(
         if name and count > 1:
             raise InputError(f"Column {name!r} is named twice among the target, features, weight and exclusions.")
     notes += [f"{_spoken(name)} (excluded)" for name in excluded]
-    wanted = [name for name in cells if name not in excluded] if features is None or not target else [target, *chosen]
-    columns = _read_columns({*wanted, weight}, cells, table, form, _find_all(categorical, cells))
+    wanted = cells.keys() - excluded if features is None or not target else {target, weight, *chosen}
+    categories = _find_all(categorical, cells)
+    columns = _read_columns({name: cells[name] for name in cells if name in wanted}, form, categories)
 
     target = target or only_two_valued([c for name, c in columns.items() if name not in {weight, *chosen}], table)
     if features is None:
-        chosen = _usable([c for name, c in columns.items() if name not in (target, weight)], list(cells), notes)
+        chosen = _usable(
+            [c for name, c in columns.items() if name not in (target, weight)], list(cells), categories, notes
+        )
     used = {name: columns[name] for name in (target, *chosen, weight) if name}
     for column in used.values():
         _require_usable(column, table, is_feature=column.name not in (target, weight))
@@ -157,18 +160,16 @@ def _find_all(wanted: Names, names: Collection[str]) -> list[str]:
     return [_find(name, names) for item in items for name in ([item] if item in names else item.split(",")) if name]
 
 
-def _read_columns(
-    wanted: Collection[str | None], cells: dict[str, pa.ChunkedArray], table: Table, form: Format, categories: list[str]
-) -> dict[str, Column]:
+def _read_columns(cells: dict[str, pa.ChunkedArray], form: Format, categories: list[str]) -> dict[str, Column]:
     def read(name: str) -> Column:
-        return read_column(name, cells[name], form, table.typed, name in categories)
+        return read_column(name, cells[name], form, name in categories)
 
-    names = [name for name in cells if name in wanted]
+    is_long = any(len(column) >= LONG for column in cells.values())
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        return dict(zip(names, pool.map(read, names) if len(table.places) >= LONG else map(read, names)))
+        return dict(zip(cells, pool.map(read, cells) if is_long else map(read, cells)))
 
 
-def _usable(columns: list[Column], names: list[str], notes: list[str]) -> list[str]:
+def _usable(columns: list[Column], names: list[str], categories: list[str], notes: list[str]) -> list[str]:
     usable = []
     for column in columns:
         name, first = _spoken(column.name), column.name == names[0] and len(names) > 2
@@ -179,7 +180,7 @@ def _usable(columns: list[Column], names: list[str], notes: list[str]) -> list[s
             notes.append(f"{name} ({column.kind})")
         elif len(column.levels) == 1:  # its gaps must not cost any rows
             notes.append(f"{name} (one level only)")
-        elif column.kind != Kind.CATEGORY and column.identifies_rows(first):
+        elif column.name not in categories and column.identifies_rows(first):
             notes.append(f"{name} (identifies rows; --features can keep it)")
         else:
             usable.append(column.name)
@@ -196,7 +197,7 @@ def _require_usable(column: Column, table: Table, is_feature: bool) -> None:
         if NUMBER_LIKE.fullmatch(cell):
             advice = "Name the file's signs, as in --decimal , or --thousands , (for groups of three). Remove units."
         elif row == 0 and column.levels:
-            advice = "If that line holds units, delete it. Otherwise correct the cell, or leave it empty."
+            advice = "If that line holds units or more names, delete it. Otherwise correct the cell, or leave it empty."
         if is_feature:
             advice += " If the column is a category, pass --categorical; to leave it out, --exclude."
         raise InputError(
@@ -215,7 +216,8 @@ def _complete_rows(columns: dict[str, Column], notes: list[str]) -> Array:
     gaps = {name: np.isnan(column.values) for name, column in columns.items()}
     kept: Array = ~np.any(list(gaps.values()), axis=0)
     if not kept.all():
-        where = listing(f"{_spoken(name)}: {gap.sum():,}" for name, gap in gaps.items() if gap.any())
+        counts = Counter({name: gap.sum() for name, gap in gaps.items() if gap.any()})
+        where = listing(f"{_spoken(name)}: {count:,}" for name, count in counts.most_common())
         if not kept.any():
             raise InputError(f"Every row has a missing value ({where}). Leave columns out with --exclude.")
         notes.append(f"{counted(int((~kept).sum()), 'row')} with a missing value ({where})")

@@ -19,6 +19,7 @@ from lrcheck.tables.header import HEAD, Record, find_header
 
 DELIMITERS = "\t;,|"
 BLOCK_BYTES, MAX_BLOCK_BYTES = 2**20, 2**31 - 1
+MOST_LABELS = 50
 _LINE_END = "\r\n?|\n"
 
 
@@ -64,7 +65,7 @@ def read_delimited(content: bytes, form: Format, notes: list[str]) -> Table:
         text = content.splitlines()
         blank[blank] = [not text[line - 1].strip(padding.encode()) for line in body.lines[blank]]
     cells = body.cells.filter(~blank) if blank.any() else body.cells
-    return Table(names, cells.columns, body.lines[~blank], "line", typed=False)
+    return Table(names, cells.columns, body.lines[~blank], "line")
 
 
 def _grid(content: bytes, delimiter: str, width: int, start: int = 1, missing: Collection[str] = ()) -> Grid:
@@ -135,17 +136,26 @@ def _rows_without_values(cells: pa.Table) -> Array:
 
 
 def _require_no_swallowed_row(grid: Grid, delimiter: str) -> None:
-    """Two stray quotes make one valid cell of all between them. Its lines then split into values, as rows do."""
+    """Two stray quotes make one valid cell of all that lies between them."""
     if not grid.spans.any():
         return
-    known = {cell.strip() for column in grid.cells[:HEAD].columns for cell in column.to_pylist() if cell}
+    distinct = [pc.unique(column).drop_null() for column in grid.cells.columns]
+    labels = [set(map(str.strip, cells.to_pylist())) if len(cells) <= MOST_LABELS else set() for cells in distinct]
     for line, *record in zip(grid.lines[grid.spans], *grid.cells.filter(grid.spans).to_pydict().values()):
-        for cell in filter(None, record):
-            parts = [part for part in cell.splitlines() if part]
-            pieces = [piece.strip(' "') for part in parts for piece in part.split(delimiter)]
-            values = sum(piece in known or bool(NUMBER_LIKE.fullmatch(piece)) for piece in pieces)
-            if 0 < len(parts) - 1 <= min(len(pieces) / len(record), values):
-                raise InputError(
-                    f"A quote on line {line} is not closed on that line, and takes in what looks like other rows. "
-                    "Remove that quote, or the line breaks in its cell."
-                )
+        if any(_holds_rows(cell, delimiter, labels) for cell in record if cell and re.search(_LINE_END, cell)):
+            raise InputError(
+                f"A quote on line {line} is not closed on that line, and takes in what looks like other rows. "
+                "Remove that quote, or the line breaks in its cell."
+            )
+
+
+def _holds_rows(cell: str, delimiter: str, labels: list[set[str]]) -> bool:
+    """Its lines split as rows do: into as many cells, or with one column's label in that column's place."""
+    width = len(labels)
+    first, *middle, last = [line.split(delimiter) for line in re.split(_LINE_END, cell)]
+    widths = [len(row) for row in middle if row != [""]]
+    if len(widths) > 2 and set(widths) == {width}:
+        return True
+    rows = [([""] * width + first)[-width:], *middle, last]
+    labelled = sum(any(piece.strip(' "') in known - {""} for piece, known in zip(row, labels)) for row in rows)
+    return cell.count(delimiter) >= width - 1 and labelled > len(widths) / 2

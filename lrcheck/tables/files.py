@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from lrcheck.problem import MAX_CELLS, require_size
 from lrcheck.results import InputError, listing
-from lrcheck.tables.cells import NUMBER, Format, Table
+from lrcheck.tables.cells import MISSING, NUMBER, Format, Table
 from lrcheck.tables.delimited import BLOCK_BYTES, first_lines, read_delimited
 from lrcheck.tables.header import HEAD, find_header
 
@@ -96,15 +96,25 @@ def _from_frame(frame: pd.DataFrame, form: Format, first_row: int) -> Table:
 
 
 def _typed(column: pd.Series, form: Format) -> pa.ChunkedArray:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        codes, levels = column.cat.codes.to_numpy(), [_spelled(level, ".") for level in column.cat.categories]
-        return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, pa.array(levels, pa.string()), codes < 0)])
-    with suppress(pa.ArrowException, TypeError, OverflowError):
-        cells = pa.table([pa.array(column)], [""]).column(0)
-        if not (pa.types.is_boolean(cells.type) or isinstance(cells.type, pa.BaseExtensionType)):
-            return cells
+    kind = pd.api.types.infer_dtype(column)
+    if kind == "categorical" or (kind == "string" and _are_codes(column)):
+        coded = pd.Categorical(column if kind == "categorical" else column.mask(column.isin(MISSING)))
+        levels = pa.array([_spelled(level, ".") for level in coded.categories], pa.string())
+        return pa.chunked_array([pa.DictionaryArray.from_arrays(coded.codes, levels, coded.codes < 0)])
+    if kind not in ("boolean", "bytes", "interval", "mixed-integer", "period"):
+        with suppress(pa.ArrowException, TypeError, OverflowError):
+            cells = pa.table([pa.array(column)], [""]).column(0)
+            return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
     # Among text, a number is spelled as the text's numbers are, and so reads back exactly.
     return pa.chunked_array([[_spelled(cell, form.decimal) for cell in column]], pa.string())
+
+
+def _are_codes(text: pd.Series) -> bool:
+    """Numerals that are stored as text, and would lose something as numbers: 007, or 1.1 beside 1.10."""
+    numerals = [cell for cell in text.dropna().unique() if cell not in MISSING]
+    if len(numerals) > len(text) / 2 or not all(re.fullmatch(NUMBER, cell) for cell in numerals):
+        return False
+    return any(re.match(r"0\d", cell) for cell in numerals) or len(set(map(float, numerals))) < len(numerals)
 
 
 def _spelled(cell: Any, decimal: str) -> str | None:

@@ -7,6 +7,7 @@ from lrcheck.tables.cells import MISSING, NUMBER_LIKE
 
 HEAD = 200  # the lines on which the layout is decided
 SAMPLE = 20  # the cells among them that show whether a column holds numbers
+MOST_REPEATS = 0.1  # the share of them that may be the header again
 
 Record = list[str]
 
@@ -50,12 +51,16 @@ def _names(first: Record, below: list[Record], width: int, line: int) -> Record:
         return ["", *first]  # R writes no name above its row labels
     raise InputError(
         f"Line {line} has {counted(len(first), 'cell')}, but most lines have {width}. If it is a title, pass "
-        f"--skip {line}. Otherwise look for a delimiter inside names or numbers, such as a decimal comma."
+        f"--skip {line}. Otherwise look for cells that the rows lack, or a delimiter inside names or numbers, "
+        "such as a decimal comma."
     )
 
 
 def _is_header(first: Record, body: list[Record], line: int) -> bool:
     """Each cell is evidence: a name is unlike the cells below it, and a value is like them."""
+    others = [record for record in body if record != first]
+    if len(others) >= (1 - MOST_REPEATS) * len(body):  # joined files repeat their header
+        body = others
     names, numbers, echoes, novelties = (list[str]() for _ in range(4))
     for cell, column in zip(first, zip(*body)):
         below = [value for value in column if value not in MISSING]
