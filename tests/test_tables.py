@@ -71,6 +71,7 @@ SAME = {
     "padded title": "Trial results,,,\n" + CLEAN,
     "comment": "# doses, ages and cures\n" + CLEAN,
     "comment as wide as the table": "# doses, ages, groups, cures\n" + CLEAN,
+    "long comment": "# doses, ages, groups, cures\n" * 300 + CLEAN,
     "first name begins with #": CLEAN.replace("dose", "# of doses"),
     "line break in the header": CLEAN.replace("dose", '"dose\n(mg)"'),
     "a name is also a level": CLEAN.replace("cured", "yes"),
@@ -125,6 +126,9 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
         (CLEAN.replace("dose", '"dose\r\n(mg)"').replace(",51,", ",5l,"), "Line 5, column 'age'", None),
         (CLEAN.replace(",b,", ',"b,', 1).replace(",c,", ',c",', 1), "quote on line 2", None),
         (CLEAN.replace("c,no", 'c,"no'), "quote on line 4", None),
+        (CLEAN.replace(",b,", ',"b,', 1), "Line 2 has fewer.*stray quote", None),
+        (CLEAN.replace(",", " ").replace(".", ","), "Line 2, column 'dose'.*--decimal", {"decimal": ","}),
+        ("w,y\n" + "".join(f"{i % 30} kg,{i % 2}\n" for i in range(90)), "Line 2, column 'w'.*unit", None),
         (CLEAN + "Source: the trial\n", "Line 10 has fewer", None),
         (
             CLEAN.replace("yes", "1").replace("no", "0").replace("c,1", "a,9").replace(",c,", ",a,"),

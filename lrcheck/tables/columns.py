@@ -16,6 +16,7 @@ from lrcheck.objective import Array
 from lrcheck.tables.cells import DATE, MISSING, NUMBER, NUMBER_LIKE, Format
 
 SAMPLE = 200  # the distinct values that show what kind of text a column holds
+FEW = 20  # fewer rows or levels than this can take any pattern by chance
 _ROW_LABEL = re.compile(
     r"(?i:unnamed(: ?| column )\d+|row[ ._]?(names?|labels?|number)?|index|idx|(.*[ ._-])?id|id[ ._-].*|obs|no\.?|#)"
     r"|.*[a-z](Id|ID)"
@@ -52,14 +53,14 @@ class Column:
         """By its name, as a running number in the first column, or as text that hardly ever repeats."""
         values, named = self.values, _ROW_LABEL.fullmatch(self.name)
         if self.kind == Kind.NUMBERS:
-            if first and len(values) >= 20 and values[0] in (0, 1) and (np.diff(values) == 1).all():
+            if first and len(values) >= FEW and values[0] in (0, 1) and (np.diff(values) == 1).all():
                 return True
             if not named or (values % 1 > 0).any():
                 return False
         distinct, count = pd.Series(values).nunique(), np.count_nonzero(~np.isnan(values))
         if named and distinct > 0.9 * count:
             return True
-        return bool(self.levels and not self.stray and (distinct == count > 4 or distinct > max(count / 2, 20)))
+        return bool(self.levels and not self.stray and (distinct == count > 4 or distinct > max(count / 2, FEW)))
 
 
 def key(text: str) -> str:
@@ -117,9 +118,10 @@ def _textual(name: str, coded: pa.DictionaryArray, form: Format, category: bool)
     if not category:
         like = np.array([NUMBER_LIKE.fullmatch(spelling) is not None for spelling in sample])
         counts = np.bincount(codes + 1)[1 : SAMPLE + 1]
+        one_unit = len(sample) > FEW and len({spelling.lstrip("+-.,0123456789") for spelling in sample}) == 1
         if sum(DATE.fullmatch(spelling) is not None for spelling in sample) > len(sample) / 2:
             kind = Kind.DATES
-        elif counts[like].sum() >= counts.sum() / 2 or like.mean() > 1 / 2:
+        elif counts[like].sum() >= counts.sum() / 2 or like.mean() > 1 / 2 or one_unit:
             first = np.isnan(numbers).argmax()
             stray = int((codes == first).argmax()), spellings[first]
     return Column(name, kind, values, tuple(levels.values()), stray, merged)

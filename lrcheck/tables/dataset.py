@@ -194,8 +194,10 @@ def _require_usable(column: Column, table: Table, is_feature: bool) -> None:
     if column.stray:
         row, cell = column.stray
         advice = "Correct it, or leave the cell empty."
-        if NUMBER_LIKE.fullmatch(cell):
-            advice = "Name the file's signs, as in --decimal , or --thousands , (for groups of three). Remove units."
+        if NUMBER_LIKE.match(cell):
+            advice = (
+                "Correct it, remove its unit, or name the signs: --decimal , or --thousands , (for groups of three)."
+            )
         elif row == 0 and column.levels:
             advice = "If that line holds units or more names, delete it. Otherwise correct the cell, or leave it empty."
         if is_feature:

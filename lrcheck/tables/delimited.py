@@ -20,6 +20,7 @@ from lrcheck.tables.header import HEAD, Record, find_header
 DELIMITERS = "\t;,|"
 BLOCK_BYTES, MAX_BLOCK_BYTES = 2**20, 2**31 - 1
 MOST_LABELS = 50
+_SPLITTABLE = re.compile(rf"[{DELIMITERS}]|\d \d")
 _LINE_END = "\r\n?|\n"
 
 
@@ -38,9 +39,15 @@ def first_lines(content: bytes, count: int) -> list[bytes]:
     return lines[:count]
 
 
+def head_lines(content: bytes) -> list[bytes]:
+    """Any blank lines and comments at the top, and then enough lines to decide on."""
+    preamble = re.match(rb"(?:(?:#[ #][^\r\n]*)?[\r\n])*+", content)
+    return first_lines(content, HEAD + len(preamble[0].splitlines() if preamble else ()))
+
+
 def read_delimited(content: bytes, form: Format, notes: list[str]) -> Table:
-    head = b"".join(first_lines(content, form.skip + HEAD))
-    layouts = {sign: _layout(head, sign) for sign in form.delimiter or DELIMITERS + " "}
+    head = b"".join(head_lines(content))
+    layouts = {sign: _layout(head, sign, form) for sign in form.delimiter or DELIMITERS + " "}
     delimiter = max(layouts, key=lambda sign: layouts[sign][1])
     width = layouts[delimiter][0]
     require_size(content.count(b"\n") if len(content) > MAX_CELLS else 1, width)
@@ -112,19 +119,23 @@ def _unpadded(content: bytes, delimiter: str) -> bytes:
     return content
 
 
-def _layout(head: bytes, delimiter: str) -> tuple[int, float]:
+def _layout(head: bytes, delimiter: str, form: Format) -> tuple[int, float]:
     """The usual width under this delimiter, and a score: records should agree, and cells hold no other delimiter."""
     grid = _grid(_unpadded(head, delimiter), delimiter, 1)
     rows = [row for row in reversed(grid.uneven.values()) if row.text.strip(delimiter + " ")]
     rows = [row for row in rows if not row.text.startswith("# ")] or rows
     if not rows:
         return 1, 0.0
+    rows.sort(key=lambda row: bool(re.search(_LINE_END, row.text)))  # a tie goes against a quote that runs on
     width, count = Counter(row.actual_columns for row in rows).most_common(1)[0]
     lone = sum(bool(cell.strip()) for cell in grid.cells.column(0).to_pylist())
-    cells = _cells(next(row for row in rows if row.actual_columns == width), delimiter)
-    whole = sum(set(cell).isdisjoint(DELIMITERS) or bool(NUMBER_LIKE.fullmatch(cell.strip())) for cell in cells)
-    trust = 0.8 if delimiter == " " else 1.0  # spaces are in all kinds of text
-    return width, trust * count / (len(rows) + lone) * (1 + whole / width)
+    typical = next(row.text for row in rows if row.actual_columns == width)
+    pieces = [piece.strip() for piece in typical.split(delimiter)]
+    whole = np.mean(
+        [" " not in piece if NUMBER_LIKE.fullmatch(piece) else not _SPLITTABLE.search(piece) for piece in pieces]
+    )
+    trust = {" ": 0.8, form.decimal: 0.7}.get(delimiter, 1.0)  # these two also occur inside cells
+    return width, trust * count / (len(rows) + lone) * (1 + float(whole))
 
 
 def _rows_without_values(cells: pa.Table) -> Array:
@@ -150,12 +161,13 @@ def _require_no_swallowed_row(grid: Grid, delimiter: str) -> None:
 
 
 def _holds_rows(cell: str, delimiter: str, labels: list[set[str]]) -> bool:
-    """Its lines split as rows do: into as many cells, or with one column's label in that column's place."""
+    """Its lines split as rows do: with a column's labels in that column's place, or with labels of their own."""
     width = len(labels)
     first, *middle, last = [line.split(delimiter) for line in re.split(_LINE_END, cell)]
-    widths = [len(row) for row in middle if row != [""]]
-    if len(widths) > 2 and set(widths) == {width}:
+    middle = [row for row in middle if row != [""]]
+    columns = zip(*(row for row in middle if len(row) == width))
+    if any("" not in column and 2 * len(set(column)) < len(column) > len(middle) / 2 for column in columns):
         return True
     rows = [([""] * width + first)[-width:], *middle, last]
     labelled = sum(any(piece.strip(' "') in known - {""} for piece, known in zip(row, labels)) for row in rows)
-    return cell.count(delimiter) >= width - 1 and labelled > len(widths) / 2
+    return cell.count(delimiter) >= width - 1 and labelled > len(middle) / 2

@@ -19,7 +19,7 @@ import pyarrow as pa
 from lrcheck.problem import MAX_CELLS, require_size
 from lrcheck.results import InputError, listing
 from lrcheck.tables.cells import MISSING, NUMBER, Format, Table
-from lrcheck.tables.delimited import BLOCK_BYTES, first_lines, read_delimited
+from lrcheck.tables.delimited import BLOCK_BYTES, first_lines, head_lines, read_delimited
 from lrcheck.tables.header import HEAD, find_header
 
 MAX_BYTES = 8 * MAX_CELLS
@@ -40,7 +40,7 @@ def read_source(source: Any, form: Format, notes: list[str]) -> Table:
         content = _as_utf8(content, form)
         if skipped := first_lines(content, form.skip):  # blank lines in their place keep the others' numbers
             content = b"\n" * len(skipped) + content[sum(map(len, skipped)) :]
-        head = [row for line in first_lines(content, form.skip + HEAD) if (row := line.partition(b"#")[0].strip())]
+        head = [row for line in head_lines(content) if (row := line.partition(b"#")[0].strip())]
         if any(b":" in row for row in head) and sum(bool(_LIBSVM_ROW.fullmatch(row)) for row in head) > len(head) / 2:
             return _from_libsvm(content, notes)
         return read_delimited(content, form, notes)
@@ -75,7 +75,7 @@ def _unpacked(path: Path) -> tuple[bytes, str]:
 def _as_utf8(content: bytes, form: Format) -> bytes:
     line = 1
     try:
-        if not (form.encoding.startswith("utf-8") and content.isascii()):
+        if not (form.encoding == "utf-8-sig" and content.isascii()):
             content = content.decode(form.encoding).encode()
         if b"\0" not in content:
             return content

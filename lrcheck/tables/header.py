@@ -16,9 +16,14 @@ def find_header(records: dict[int, Record], width: int, header: bool | None, not
     """From the records by line: the columns' names, and the line on which the rows begin."""
     lines = [line for line in sorted(records) if "".join(records[line]).strip()]
     head = [[cell.strip() for cell in records[line]] for line in lines]
+    titles = []
     while len(head) > 2 and header is not False and _is_title(head[0], head[1:], width):
-        notes.append(f"line {lines.pop(0)} (a title)")
+        titles.append(lines.pop(0))
         del head[0]
+    if titles:
+        notes.append(
+            f"line {titles[0]} (a title)" if len(titles) == 1 else f"lines {titles[0]} to {titles[-1]} (titles)"
+        )
     if not head:
         raise InputError("The file has no rows.")
     body = [record for record in head[1:] if len(record) == width]
@@ -33,7 +38,10 @@ def find_header(records: dict[int, Record], width: int, header: bool | None, not
 def _is_title(record: Record, below: list[Record], width: int) -> bool:
     """A comment, or one cell of text above a wider table. But a header may begin "# of kids", or have one name."""
     filled = [cell for cell in record if cell]
-    header_follows = not any(map(NUMBER_LIKE.fullmatch, below[0])) and any(map(NUMBER_LIKE.fullmatch, below[1]))
+    plain = [row for row in below if not row[0].startswith("#")] or below
+    header_follows = not any(map(NUMBER_LIKE.fullmatch, plain[0])) and any(
+        map(NUMBER_LIKE.fullmatch, plain[len(plain) // 2])
+    )
     if record[0].startswith("#"):
         return len(record) != width or len(filled) == 1 or header_follows
     alone = len(filled) == 1 < max(sum(map(bool, row)) for row in below) and not NUMBER_LIKE.fullmatch(filled[0])
