@@ -205,7 +205,8 @@ def test_no_stray_quote_or_lost_cell_costs_a_row(read, delimiter, end, order, sl
     try:
         dataset = read(text, target="y", features="x")
     except lrcheck.InputError as error:
-        assert any(f"ine {row + 1} " in str(error) for row, _ in slips)
+        lines = [row + 1 for row, _ in slips] + ([1] if len(slips) > 1 else [])  # two bad rows can outvote the header
+        assert any(f"ine {line} " in str(error) for line in lines)
     else:
         assert (dataset.X["x"].tolist(), dataset.y.tolist()) == ([i + 0.5 for i in range(12)], [0, 1] * 6)
 
@@ -217,7 +218,7 @@ def test_no_stray_quote_or_lost_cell_costs_a_row(read, delimiter, end, order, sl
         (["AaBb", "AABB", "aabb"], {}, ["AABB", "AaBb", "aabb"]),
         (["A", "a", "B", "b"], {}, ["A", "a", "B", "b"]),
         (["M", "m", "F", "f"], {}, ["F", "M"]),
-        (["Male", "MALE", "female"], {}, ["female", "Male"]),
+        (["MALE", "Male", "Male", "female", "Male.", "female"], {}, ["female", "Male"]),
         (["Co", "CO", "Ni"], {"categorical": "c"}, ["CO", "Co", "Ni"]),
         (["1.1", "1.10", "1.2"], {"categorical": "c"}, ["1.1", "1.10", "1.2"]),
         (["10.0", "2.0", "1.0"], {"categorical": "c"}, ["1", "2", "10"]),
@@ -229,7 +230,7 @@ def test_codes_stay_apart_and_words_do_not(read, cells, options, levels):
     dataset = read(table(c=cells), target="y", **options)
     assert [f"c={dataset.baselines['c']}", *dataset.features] == [f"c={level}" for level in levels]
     assert bool(dataset.merged) == ("--categorical keeps them apart" in " ".join(str(dataset).split()))
-    assert len(dataset.merged) == len(cells) - len(levels)
+    assert len(dataset.merged) == len(set(cells)) - len(levels)
 
 
 @pytest.mark.parametrize(
@@ -250,6 +251,14 @@ def test_a_thousands_sign_must_make_groups_of_three(read, cell, decimal, thousan
 def test_prose_with_commas_and_line_breaks_is_one_cell(read):
     prose = ['"Well, no, I would not,\n\n1, 2 or 3 times, no more"', '"yes\nno"', "Fine"] * 4
     assert read("text,y\n" + "".join(f"{cell},{['no', 'yes'][i % 2]}\n" for i, cell in enumerate(prose))).rows == 12
+
+
+def test_a_doubtful_outcome_never_hands_over_to_another_column(read):
+    rows = "".join(f"{i % 2},{i}.5,{'fm'[i % 3 % 2]}\n" for i in range(40))
+    for header, strays in [("died,x,sex", "9,1,f\n99,2,m\n"), ("outcome,x,sex", "9,1,f\n" * 10)]:
+        with pytest.raises(ValueError, match="'9' at line 42"):
+            read(f"{header}\n{rows}{strays}")
+    assert read(f"dose,x,y\n{rows}9,1,f\n").target == "y"
 
 
 def test_a_table_of_text_alone(read):
@@ -344,7 +353,8 @@ def test_typed_cells_keep_their_types(tmp_path):
 def test_a_spreadsheet_keeps_its_numbers(tmp_path):
     book = openpyxl.Workbook()
     book.create_sheet("old", 0).sheet_state = "hidden"
-    book.active = 1
+    book.create_sheet("cover", 1).append(["Exported in March"])
+    book.active = 2
     day = datetime.date(2021, 3, 4)
     rows = [(1.125, 2.5, day, 0), (2.25, "2,50", day, 1), (10, "1.000", day, 0), (3, "NA", day, 1)]
     for row in [["Trial"], [], ["dose", "typed\nby hand", "day", "y"], *rows]:

@@ -38,7 +38,7 @@ class Data:
     decimal: Annotated[str | None, _data("The decimal sign. Default: a point.")] = None
     thousands: Annotated[str | None, _data("The thousands separator, if any.")] = None
     encoding: Annotated[str | None, _data("The file's encoding. Default: UTF-8.")] = None
-    sheet: Annotated[str | None, _data("The spreadsheet's sheet. Default: the first that is visible.")] = None
+    sheet: Annotated[str | None, _data("The spreadsheet's sheet. Default: the first visible table.")] = None
 
 
 @dataclass

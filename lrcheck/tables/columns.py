@@ -107,9 +107,11 @@ def _textual(name: str, coded: pa.DictionaryArray, form: Format, category: bool)
         spellings = whole if len(set(whole)) == len(whole) else spellings
         keys: list[tuple[float | str, ...]] = list(zip(numbers, spellings))
     else:
-        words = [key(spelling) for spelling in spellings]
+        words = [key(spelling).removesuffix(".") for spelling in spellings]
         keys = list(zip(words) if not category and _case_is_a_slip(spellings, words) else zip(words, spellings))
-    levels = dict(sorted(dict(zip(keys[::-1], spellings[::-1])).items()))  # each in its first spelling
+    counts = np.bincount(codes + 1, minlength=1)[1:]
+    commonest = {keys[j]: spellings[j] for j in np.argsort(-counts, kind="stable")[::-1]}
+    levels = dict(sorted(commonest.items()))
     positions = {level: position for position, level in enumerate(levels)}
     values = np.array([*(positions[level] for level in keys), np.nan])[codes]
     merged = tuple(f"{spelling} as {levels[k]}" for k, spelling in zip(keys, spellings) if levels[k] != spelling)
@@ -117,11 +119,10 @@ def _textual(name: str, coded: pa.DictionaryArray, form: Format, category: bool)
     kind, stray, sample = Kind.TEXT, None, spellings[:SAMPLE]
     if not category:
         like = np.array([NUMBER_LIKE.fullmatch(spelling) is not None for spelling in sample])
-        counts = np.bincount(codes + 1)[1 : SAMPLE + 1]
         one_unit = len(sample) > FEW and len({spelling.lstrip("+-.,0123456789") for spelling in sample}) == 1
         if sum(DATE.fullmatch(spelling) is not None for spelling in sample) > len(sample) / 2:
             kind = Kind.DATES
-        elif counts[like].sum() >= counts.sum() / 2 or like.mean() > 1 / 2 or one_unit:
+        elif np.average(like, weights=counts[:SAMPLE]) >= 1 / 2 or like.mean() > 1 / 2 or one_unit:
             first = np.isnan(numbers).argmax()
             stray = int((codes == first).argmax()), spellings[first]
     return Column(name, kind, values, tuple(levels.values()), stray, merged)

@@ -124,9 +124,9 @@ def _layout(head: bytes, delimiter: str, form: Format) -> tuple[int, float]:
     grid = _grid(_unpadded(head, delimiter), delimiter, 1)
     rows = [row for row in reversed(grid.uneven.values()) if row.text.strip(delimiter + " ")]
     rows = [row for row in rows if not row.text.startswith("# ")] or rows
+    rows = [row for row in rows if not re.search(_LINE_END, row.text)] or rows  # a stray quote may have made it
     if not rows:
         return 1, 0.0
-    rows.sort(key=lambda row: bool(re.search(_LINE_END, row.text)))  # a tie goes against a quote that runs on
     width, count = Counter(row.actual_columns for row in rows).most_common(1)[0]
     lone = sum(bool(cell.strip()) for cell in grid.cells.column(0).to_pylist())
     typical = next(row.text for row in rows if row.actual_columns == width)
@@ -170,4 +170,5 @@ def _holds_rows(cell: str, delimiter: str, labels: list[set[str]]) -> bool:
         return True
     rows = [([""] * width + first)[-width:], *middle, last]
     labelled = sum(any(piece.strip(' "') in known - {""} for piece, known in zip(row, labels)) for row in rows)
-    return cell.count(delimiter) >= width - 1 and labelled > len(middle) / 2
+    never_closed = last == [""]
+    return (never_closed or cell.count(delimiter) >= width - 1) and labelled > len(middle) / 2

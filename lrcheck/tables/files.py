@@ -73,16 +73,16 @@ def _unpacked(path: Path) -> tuple[bytes, str]:
 
 
 def _as_utf8(content: bytes, form: Format) -> bytes:
-    line = 1
     try:
         if not (form.encoding == "utf-8-sig" and content.isascii()):
             content = content.decode(form.encoding).encode()
-        if b"\0" not in content:
+        if (first_bad := content.find(b"\0")) < 0:
             return content
     except LookupError:
         raise InputError(f"Unknown encoding {form.encoding!r}.") from None
     except UnicodeDecodeError as error:
-        line = len(error.object[: error.start + 1].splitlines())
+        content, first_bad = error.object, error.start
+    line = len(content[: first_bad + 1].splitlines())
     raise InputError(
         f"Line {line} is not {form.encoding.removesuffix('-sig')} text. Save the file as UTF-8, or name its "
         "encoding, as in --encoding cp1252 or --encoding utf-16."
@@ -142,8 +142,11 @@ def _from_sheet(content: bytes, form: Format, notes: list[str]) -> Table:
     try:
         book = pd.ExcelFile(io.BytesIO(content), engine="calamine")
         hidden = [sheet.name for sheet in book.book.sheets_metadata if sheet.visible != SheetVisibleEnum.Visible]
-        name = form.sheet or min(book.sheet_names, key=lambda name: name in hidden)
-        cells = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
+        visible = [name for name in book.sheet_names if name not in hidden]
+        for name in [form.sheet] if form.sheet else visible or book.sheet_names:
+            cells = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
+            if cells.shape[1] > 1:  # no cover sheet
+                break
     except (CalamineError, ValueError) as error:
         raise InputError(f"Cannot read the spreadsheet: {error}.") from None
     notes += [

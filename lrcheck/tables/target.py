@@ -4,38 +4,44 @@ import numpy as np
 import pandas as pd
 
 from lrcheck.objective import Array
-from lrcheck.results import InputError, listing
+from lrcheck.results import InputError, counted, listing
 from lrcheck.tables.cells import Table
 from lrcheck.tables.columns import Column, Kind, key
+from lrcheck.tables.header import HEAD
 
-MAX_STRAY_LABELS = 3
-MAX_STRAY_SHARE = 1 / 8
+USUAL_NAMES = ("y", "target", "label", "outcome", "response")
+MOST_LABELS = 5  # two, and a few codes such as 9 for unknown
+ROWS_PER_STRAY = 20
+FEWEST_ROWS = 8  # below this, one cell is not rare
 
 
 def only_two_valued(columns: list[Column], table: Table) -> str:
     """A column that has two values but for a few cells may be the target too, so it stops the guess."""
-    candidates, doubt, most = [], None, 2 + MAX_STRAY_LABELS
-    for column in columns:
-        if column.kind == Kind.DATES or len(pd.unique(column.values[:100])) > most + 1:
-            continue
-        counts = pd.Series(column.values).value_counts()
-        if len(counts) == 2:
-            candidates.append(column.name)
-        elif 2 < len(counts) <= most and counts.iloc[2:].sum() <= MAX_STRAY_SHARE * counts.sum():
-            row = int(np.isin(column.values, counts.index[2:]).argmax())
-            doubt = (
-                f"Column {column.name!r} would have two values but for {counts.iloc[2:].sum():,} of its cells, "
-                f"such as {column.label(column.values[row])!r} at {table.place(row)}. Correct that, or choose the "
-                "target with --target."
-            )
+    tallies = {
+        column.name: pd.Series(column.values).value_counts()
+        for column in columns
+        if column.kind != Kind.DATES and len(pd.unique(column.values[:HEAD])) <= MOST_LABELS + 1
+    }
+    candidates = [name for name, counts in tallies.items() if len(counts) == 2]
     if len(candidates) > 1:
         raise InputError(
             f"Several columns have two values: {listing(map(repr, candidates), 30)}. Choose with --target."
         )
-    if doubt or not candidates:
+    if candidates and key(candidates[0]) in USUAL_NAMES:
+        return candidates[0]
+    for column in columns:
+        if 2 < len(counts := tallies.get(column.name, pd.Series())) <= MOST_LABELS:
+            strays, rows = counts.iloc[2:].sum(), counts.sum()
+            if key(column.name) in USUAL_NAMES or (rows >= FEWEST_ROWS and strays <= max(rows / ROWS_PER_STRAY, 1)):
+                row = int(np.isin(column.values, counts.index[2:]).argmax())
+                raise InputError(
+                    f"Column {column.name!r} would have two values but for {counted(strays, 'cell')}, such as "
+                    f"{column.label(column.values[row])!r} at {table.place(row)}. Correct that, delete the line if it "
+                    "holds units or names, or choose the target with --target and its class with --positive."
+                )
+    if not candidates:
         raise InputError(
-            doubt
-            or f"No column has exactly two values. Choose one of {listing((repr(c.name) for c in columns), 30)} with "
+            f"No column has exactly two values. Choose one of {listing((repr(c.name) for c in columns), 30)} with "
             "--target, and its positive class with --positive."
         )
     return candidates[0]
