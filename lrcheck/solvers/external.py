@@ -130,13 +130,16 @@ def _in_rounds(advance: Callable[[int], int], max_iter: int, deadline: float) ->
     """A peer cannot be interrupted, so under a deadline it takes a few iterations at a time."""
     done = 0
     while True:
-        most = min(max_iter - done, PEER_ROUND if deadline < math.inf else max_iter)
+        left = max_iter - done
+        most = min(left, PEER_ROUND) if deadline < math.inf else left
         taken = advance(most)
         done += taken
-        if taken < most:
+        if most == left:
+            return done, Status.MAX_ITER if taken >= most else Status.CONVERGED
+        if taken < most - 1:  # scikit-learn counts one too few when it falls back on L-BFGS
             return done, Status.CONVERGED
-        if done >= max_iter or time.monotonic() > deadline:
-            return done, Status.MAX_ITER if done >= max_iter else Status.OUT_OF_TIME
+        if time.monotonic() > deadline:
+            return done, Status.OUT_OF_TIME
 
 
 def _prepared(objective: Objective, peer: str) -> tuple[Array, Array, Array | None, Array]:

@@ -42,5 +42,6 @@ def has_changed(X: Array, before: Array) -> bool:
 
 def _row_factors(rows: int) -> Array:
     """Not linear in the row's number, or the regular pattern of a designed experiment would cancel."""
-    factors: Array = np.sqrt(np.arange(1.0, rows + 1))
+    factors = np.arange(1.0, rows + 1)
+    np.sqrt(factors, out=factors)
     return factors

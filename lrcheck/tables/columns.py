@@ -72,7 +72,7 @@ def read_column(name: str, cells: pa.ChunkedArray, form: Format, category: bool)
     """With `category`, each cell is a level just as it is written."""
     if pa.types.is_dictionary(cells.type):
         coded = cells.combine_chunks()
-        return Column(name, Kind.TEXT, _floats(coded.indices), tuple(coded.dictionary.to_pylist()))
+        return Column(name, Kind.TEXT, _floats(pa.chunked_array([coded.indices])), tuple(coded.dictionary.to_pylist()))
     if pa.types.is_nested(cells.type) or (pa.types.is_temporal(cells.type) and not category):
         return Column(name, Kind.LISTS if pa.types.is_nested(cells.type) else Kind.DATES, np.zeros(len(cells)))
     if not category:
@@ -88,7 +88,9 @@ def read_column(name: str, cells: pa.ChunkedArray, form: Format, category: bool)
 
 
 def _floats(cells: pa.ChunkedArray) -> Array:
-    return np.asarray(cells.cast(pa.float64(), safe=False), float)
+    """An array of our own, with NaN for null."""
+    chunks = cells.cast(pa.float64(), safe=False).chunks
+    return np.concatenate([np.empty(0), *(chunk.to_numpy(zero_copy_only=False) for chunk in chunks)])
 
 
 def _numeric(name: str, numbers: Array) -> Column:

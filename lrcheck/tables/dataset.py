@@ -126,7 +126,7 @@ def read_table(
     y, positive, negative = outcomes(used[target], positive, replace(table, places=table.places[kept]))
     X, baselines = _design([used[name] for name in chosen], len(y), notes, standardize)
     merged = tuple(f"{spelling} in {_spoken(name)}" for name, column in used.items() for spelling in column.merged)
-    weights, lost = used[weight].values.copy() if weight else None, len(kept) - len(y)
+    weights, lost = used[weight].values if weight else None, len(kept) - len(y)
     return Dataset(
         X, y, weights, target, positive, negative, weight, baselines, merged, lost, tuple(notes), standardize
     )
@@ -234,7 +234,7 @@ def _design(
     parts: list[tuple[str, Array]] = []
     for column in columns:
         if column.name not in coded:
-            parts.append((column.name, np.require(column.values, requirements="W")))
+            parts.append((column.name, column.values))
             continue
         levels, codes = coded[column.name]
         if len(levels) == 1:
