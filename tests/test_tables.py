@@ -87,6 +87,7 @@ SAME = {
     "pandas index": "\n".join(f"{i - 1 if i else ''},{line}" for i, line in enumerate(LINES)),
     "R row names": "\n".join([LINES[0], *(f'"r{i}",{line}' for i, line in enumerate(LINES[1:]))]),
     "identifier": "\n".join(f"{line},{i * 37 if i else 'PatientID'}" for i, line in enumerate(LINES)),
+    "identifiers of digits": "\n".join(f"{line},{f'{i}-7' if i else 'case'}" for i, line in enumerate(LINES)),
     "names": "\n".join(f"{line},{'who' + 'abcdefghi'[i]}" for i, line in enumerate(LINES)),
     **{
         f"labels {no}/{yes}": CLEAN.replace("yes", yes).replace("no", no)
@@ -270,7 +271,7 @@ def test_a_table_of_text_alone(read):
 
 
 @pytest.mark.parametrize(
-    "day", ["2021-03-{}", "{}/03/21", "{}.03.2021", "{} Mar 2021", "March {}, 2021 9:30", "9:30:{}"]
+    "day", ["2021-03-{}", "2021-{}", "{}/03/21", "{}.03.2021", "{} Mar 2021", "March {}, 2021 9:30", "9:30:{}"]
 )
 def test_dates_are_left_out(read, day):
     text = table(when=[day.format(11), day.format(12)], x=[1, 2, 4])

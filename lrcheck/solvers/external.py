@@ -136,7 +136,7 @@ def _in_rounds(advance: Callable[[int], int], max_iter: int, deadline: float) ->
         done += taken
         if most == left:
             return done, Status.MAX_ITER if taken >= most else Status.CONVERGED
-        if taken < most - 1:  # scikit-learn counts one too few when it falls back on L-BFGS
+        if taken < max(most - 1, 1):  # scikit-learn counts one too few when it falls back on L-BFGS
             return done, Status.CONVERGED
         if time.monotonic() > deadline:
             return done, Status.OUT_OF_TIME

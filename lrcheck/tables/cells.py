@@ -13,10 +13,16 @@ MISSING = frozenset(["", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", 
 NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 NUMBER_LIKE = re.compile(r"[-+\u2212(]?[$€£]? ?[-+]?(\d[\d,.'\u2019\u00a0\u202f ]*|[.,]\d+)([eE][-+]?\d+)? ?[%$€£]?\)?")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-DATE = re.compile(
-    rf"(?i)(\w+,? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/](\d\d){{1,2}}|\d\d?\.\d\d?\.\d{{4}}|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?[- /]?{_MONTH}[- /,]*\d{{2,4}}|{_MONTH} +\d\d?,? .*\d{{4}}|\d\d?:\d\d:\d\d\S*)([T ,:].*)?"
+_DATE_FORMS = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
+    r"\d{4}-(0[1-9]|1[0-2])",
+    r"\d\d?[-/]\d\d?[-/](\d\d){1,2}",
+    r"\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d",  # not 1.2.10, which is a version
+    rf"\d\d?[- /]?{_MONTH}[- /,]*\d{{2,4}}",
+    rf"{_MONTH} +\d\d?,? .*\d{{4}}",
+    r"\d\d?:\d\d:\d\d\S*",
 )
+DATE = re.compile(rf"(?i)(\w+,? )?({'|'.join(_DATE_FORMS)})([T ,:].*)?")  # with any weekday and time
 
 
 @dataclass(frozen=True)

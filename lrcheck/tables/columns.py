@@ -22,6 +22,7 @@ _ROW_LABEL = re.compile(
     r"|.*[a-z](Id|ID)"
 )
 _CASED_CODE = re.compile(r"^(?i:([a-z])[/|]?\1[ /]?)+$|[a-z][A-Z]")  # as Aa, AaBb and mM are
+_AMOUNT = re.compile(r"^[-+]?[\d.,]+ ?(?=[^\W\d]|°)")  # a number before a unit
 _INITIALS = ({"n", "y"}, {"f", "t"}, {"f", "m"})
 
 
@@ -121,7 +122,8 @@ def _textual(name: str, coded: pa.DictionaryArray, form: Format, category: bool)
     kind, stray, sample = Kind.TEXT, None, spellings[:SAMPLE]
     if not category:
         like = np.array([NUMBER_LIKE.fullmatch(spelling) is not None for spelling in sample])
-        one_unit = len(sample) > FEW and len({spelling.lstrip("+-.,0123456789") for spelling in sample}) == 1
+        units = {_AMOUNT.sub("", spelling) for spelling in sample}
+        one_unit = len(sample) > FEW and len(units) == 1
         if sum(DATE.fullmatch(spelling) is not None for spelling in sample) > len(sample) / 2:
             kind = Kind.DATES
         elif np.average(like, weights=counts[:SAMPLE]) >= 1 / 2 or like.mean() > 1 / 2 or one_unit:

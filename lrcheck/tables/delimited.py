@@ -19,7 +19,7 @@ from lrcheck.tables.header import HEAD, Record, find_header
 
 DELIMITERS = "\t;,|"
 BLOCK_BYTES, MAX_BLOCK_BYTES = 2**20, 2**31 - 1
-MOST_LABELS = 50
+MOST_LABELS = 50  # a column with more values than this holds no labels
 _SPLITTABLE = re.compile(rf"[{DELIMITERS}]|\d \d")
 _LINE_END = "\r\n?|\n"
 
@@ -165,8 +165,9 @@ def _holds_rows(cell: str, delimiter: str, labels: list[set[str]]) -> bool:
     width = len(labels)
     first, *middle, last = [line.split(delimiter) for line in re.split(_LINE_END, cell)]
     middle = [row for row in middle if row != [""]]
-    columns = zip(*(row for row in middle if len(row) == width))
-    if any("" not in column and 2 * len(set(column)) < len(column) > len(middle) / 2 for column in columns):
+    full = [row for row in middle if len(row) == width]
+    has_labels = any("" not in column and len(set(column)) < len(full) / 2 for column in zip(*full))
+    if has_labels and len(full) > len(middle) / 2:
         return True
     rows = [([""] * width + first)[-width:], *middle, last]
     labelled = sum(any(piece.strip(' "') in known - {""} for piece, known in zip(row, labels)) for row in rows)
