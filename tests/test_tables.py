@@ -262,6 +262,11 @@ def test_a_doubtful_outcome_never_hands_over_to_another_column(read):
     assert read(f"dose,x,y\n{rows}9,1,f\n").target == "y"
 
 
+def test_house_numbers_are_no_amounts(read):
+    text = "x,at,y\n" + "".join(f'{i}.5,"{i} High St\nLeeds",{i % 2}\n' for i in range(30))
+    assert (read(text).rows, read(text).features) == (30, ("x",))
+
+
 def test_a_table_of_text_alone(read):
     text = "class,survived\n" + "1st,survived\n2nd,died\n3rd,died\n" * 5
     assert (read(text).target, read(text).rows) == ("survived", 15)

@@ -22,7 +22,7 @@ _ROW_LABEL = re.compile(
     r"|.*[a-z](Id|ID)"
 )
 _CASED_CODE = re.compile(r"^(?i:([a-z])[/|]?\1[ /]?)+$|[a-z][A-Z]")  # as Aa, AaBb and mM are
-_AMOUNT = re.compile(r"^[-+]?[\d.,]+ ?(?=[^\W\d]|°)")  # a number before a unit
+_AMOUNT = re.compile(r"^[-+]?[\d.,]+ ?(?=([^\W\d]|°)\S{0,5}$)")  # a number before one short word
 _INITIALS = ({"n", "y"}, {"f", "t"}, {"f", "m"})
 
 
