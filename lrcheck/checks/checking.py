@@ -17,7 +17,7 @@ from lrcheck.checks.conventions import pinned
 from lrcheck.checks.examining import Failure
 from lrcheck.checks.families import Family
 from lrcheck.checks.loading import KEYWORDS, File
-from lrcheck.checks.parts import Misbehaviour, Part, Solver
+from lrcheck.checks.parts import KINDS, Misbehaviour, Part, Solver
 from lrcheck.checks.properties.catalogue import Check, catalogue
 from lrcheck.checks.properties.training import records_a_loss
 from lrcheck.checks.recognition import declared, variants
@@ -155,8 +155,7 @@ class Checker:
                     parts += code.others
                 else:
                     parts += [code] if isinstance(code, Part) else declared.declare(kind, code, self.layout, fit_tol)
-            order = [*KEYWORDS, "predict"]
-            return sorted(declared.acquaint(parts), key=lambda part: (bool(part.variant), order.index(part.kind)))
+            return sorted(declared.acquaint(parts), key=lambda part: (bool(part.variant), KINDS.index(part.kind)))
 
     def run(self) -> Report:
         faults: list[_Fault] = []
@@ -238,7 +237,9 @@ class Checker:
         if any(isinstance(part, Solver) and part.declared and part not in right for part in self.trial.parts):
             return None
         if self.file and self.file.survey.training_unread:
-            return True if any(part.kind != "loss" for part in right) else None
+            # Right helpers speak for a loop that could not be called, but not for one that was seen to do something else.
+            vouching = ("fit", "estimator") if self.file.survey.training_is_strange else ("fit", "estimator", "grad", "update")
+            return True if any(part.kind in vouching for part in right) else None
         return True if right else None
 
     def _missing_parts(self, passed: list[Check]) -> list[Finding]:

@@ -14,7 +14,7 @@ from lrcheck.checks.causes.answers import Setting
 from lrcheck.checks.causes.words import UNEXPLAINED, Cause, cause
 from lrcheck.checks.parts import Derivative, Misbehaviour, Solver
 from lrcheck.checks.properties.catalogue import Check
-from lrcheck.checks.recognition.functions import is_constant
+from lrcheck.checks.recognition.functions import is_unfinished
 from lrcheck.checks.report import Outcome
 from lrcheck.checks.trial import Trial
 
@@ -90,12 +90,8 @@ def _answers(trial: Trial, part: Derivative, case: Case) -> None:
 def _why(trial: Trial, check: Check, failures: list[Case]) -> Cause:
     with suppress(Misbehaviour, Unjudged, np.linalg.LinAlgError):
         part = check.part
-        if (
-            isinstance(part, Derivative)
-            and not part.plan.routine.names - {"np", "zeros", "shape", "size"}
-            and is_constant(part)
-        ):
-            return cause("unfinished.constant", result=np.ravel(part.value(failures[0]))[0].item().__format__("g"))
+        if isinstance(part, Derivative) and part.kind != "update" and is_unfinished(part):
+            return cause("unfinished.constant", result=part.value(failures[0]).flat[0])
         return check.property.explain(trial, part, failures)
     return UNEXPLAINED
 
@@ -104,9 +100,10 @@ def _why_it_misbehaves(trial: Trial, check: Check, problem: Misbehaviour, failur
     part, each = check.part, check.property
     if problem.error and each.family is families.LARGE_LOGITS:
         return _why(trial, check, failures)
-    if problem.error and isinstance(part, Solver) and each.setting not in (None, Setting.GENTLE):
-        if each.setting == Setting.LEVERAGE or part.rule:  # it runs on gentle data, so these data have upset it
-            return answers.unstable(part, each.setting, problem.says)
+    # It runs on gentle data, so these data have upset it.
+    is_upset = problem.error is not None and each.setting not in (None, Setting.GENTLE)
+    if is_upset and isinstance(part, Solver) and each.setting and (part.rule or each.setting == Setting.LEVERAGE):
+        return answers.unstable(part, each.setting, problem.says)
     if not each.ordinary and (why := _why(trial, check, failures)).code != "unexplained":
         return why.followed_by(f": it {problem.says}")
     (rows, columns), shape = failures[0].X.shape, problem.shape or ()
@@ -135,4 +132,6 @@ def _graded(check: Check, why: Cause) -> Cause:
     part, each = check.part, check.property
     in_a_corner = why.code in ("shape-dependent", "special-value", "clipping") and not each.ordinary
     has_hard_data = each.setting not in (None, Setting.GENTLE) and why.code in ("exception", "unexplained")
+    if each.setting is not None and isinstance(part, Solver) and part.rule and not part.reader:
+        return why.harmless()  # its updates are right, so only its settings are left
     return why.harmless() if each.at_large_logits or (in_a_corner and not part.declared) or has_hard_data else why

@@ -9,7 +9,8 @@ from typing import Any
 
 from lrcheck.checks.parts import DERIVATIVES, SOLVERS, Part
 from lrcheck.checks.recognition.declared import Layout
-from lrcheck.checks.recognition.survey import Survey, Surveyor
+from lrcheck.checks.recognition.inventory import Inventory, Survey
+from lrcheck.checks.recognition.survey import survey
 from lrcheck.problem import require_choice
 from lrcheck.results import InputError, listing
 from lrcheck.usercode import old_numpy
@@ -78,9 +79,9 @@ def load_in_layout(
         if not any(each.name == name for each in program.definitions):
             raise InputError(f"There is no function or class named {name!r}.")
     with program.running():
-        survey = Surveyor(program, names, values, layout).run()
-    first = {kind: part for kind in KEYWORDS for part in reversed(survey.parts) if part.kind == kind}
+        found = survey(Inventory(program, names, values, layout))
+    first = {kind: part for kind in KEYWORDS for part in reversed(found.parts) if part.kind == kind}
     settings = [f"{key}={dict(given)!r}" for key, given in [("names", names), ("values", values)] if given]
     expression = f"lrcheck.load({', '.join([repr(str(path)), *settings])})"
-    others = [part for part in survey.parts if part not in first.values()]
-    return {**first, "file": File(program, survey, others, frozenset(values), expression)}
+    others = [part for part in found.parts if part not in first.values()]
+    return {**first, "file": File(program, found, others, frozenset(values), expression)}

@@ -35,6 +35,9 @@ class Reader(NamedTuple):
         return np.roll(values, 1, tuple(range(values.ndim))) if self.intercept_last else values
 
 
+WHOLE_RESULT = Reader(("result",))
+
+
 def outputs(outcome: Outcome, with_instance: bool = False) -> Outputs:
     """The arrays in the result, and for a method that returns none, those on its object."""
     found = {} if outcome.result is outcome.instance else dict(_named_leaves(outcome.result, "result"))

@@ -15,7 +15,7 @@ import numpy as np
 
 from lrcheck.checks.cases import FEW_ROWS, Case, Moot, fit_probes, probes, spread_over
 from lrcheck.checks.conventions import Computed, Convention, infer
-from lrcheck.checks.outputs import Reader, outputs
+from lrcheck.checks.outputs import WHOLE_RESULT, Reader, outputs
 from lrcheck.checks.targets import implied_convention
 from lrcheck.checks.watches import Watch
 from lrcheck.objective import Array
@@ -29,6 +29,7 @@ from lrcheck.usercode.watching import Follower, Limit
 
 DERIVATIVES = ("loss", "grad", "hess", "update")  # an update is judged by the gradient that it implies
 SOLVERS = ("fit", "estimator")
+KINDS = (*DERIVATIVES, *SOLVERS, "predict")
 
 MEASURED_ROWS = 1000  # larger cases are tried only if this many rows were cheap
 MOST_BYTES = 100_000_000
@@ -65,14 +66,17 @@ class Part:
     variant: str = ""  # the settings that were changed to try it, if it is a second look at another part
     companions: list[Part] = field(default_factory=list)  # those that it must agree with
 
-    SECONDS: ClassVar[float] = 0.5  # for one case
-
     def __repr__(self) -> str:
         return f"<{self.kind} {self.plan.routine.name}>"
 
     @property
     def columns(self) -> int | None:
         return self.plan.columns
+
+    @property
+    def patience(self) -> float:
+        """The seconds that one large case may take."""
+        return 20.0 if self.declared and self.kind in SOLVERS else 0.25
 
     @property
     def label(self) -> str:
@@ -87,7 +91,7 @@ class Part:
             seconds, peak = self._cost
             growth = case.n / MEASURED_ROWS
             is_quadratic = peak > 4 * MEASURED_ROWS**2
-            if seconds * growth > self.SECONDS or (is_quadratic and peak * growth**2 > MOST_BYTES):
+            if seconds * growth > self.patience or (is_quadratic and peak * growth**2 > MOST_BYTES):
                 raise Moot(f"{case.n:,} rows would take it too much time or memory")
 
     @cached_property
@@ -115,7 +119,7 @@ class Part:
 class Derivative(Part):
     """A loss, a gradient, a Hessian or one update."""
 
-    reader: Reader = Reader(("result",))
+    reader: Reader = WHOLE_RESULT
     sign: int = 1  # -1 for a log-likelihood and its derivatives
 
     def __call__(self, w: Any, X: Any, y: Any, step: float = 0.25) -> Array:
@@ -206,9 +210,9 @@ class Solver(Part):
     """Whatever trains. Its weights come from `reader`, or else from the loop that `watch` has shown."""
 
     watch: Watch | None = None
+    is_main: bool = True  # False for a path that lrcheck chose by an option; only its updates are judged
     reader: Reader | Callable[[Outcome, int], Array] | None = None
 
-    SECONDS: ClassVar[float] = 20.0
     DECLARED_LINES: ClassVar[int] = 1_000_000
     FOUND_LINES: ClassVar[int] = 12_000
 
@@ -251,7 +255,7 @@ class Solver(Part):
                 plan, fills=plan.fills | {Slot("argument", "sample_weight"): Fill(Role.CONSTANT, None, sample_weight)}
             )
         arguments = values or plan.values(case)
-        lines, seconds = (self.DECLARED_LINES, math.inf) if self.declared else (self.FOUND_LINES, 1.0)
+        lines, seconds = (self.DECLARED_LINES, math.inf) if self.declared else (self.FOUND_LINES, self.patience)
 
         def train() -> Outcome:
             return plan.routine.invoke(arguments, plan.instance)

@@ -19,7 +19,7 @@ class Trial:
     def __init__(self, parts: list[Part], expect: dict[str, Any], fit_tol: float, harsh: bool) -> None:
         self.parts, self.expect, self.fit_tol, self.harsh = parts, expect, fit_tol, harsh
         self.notes: dict[tuple[str, Part], str] = {}
-        self.unfinished: set[Solver] = set()  # their count ran out even on gentle data
+        self.unfinished: set[Solver] = set()  # their count has run out before the optimum
         self.implied = cache(self._implied)
 
     def _implied(self, part: Solver) -> Convention | None:

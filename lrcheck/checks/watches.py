@@ -26,6 +26,8 @@ from lrcheck.usercode.watching import Recorder
 MANY_ROWS = 70  # more than two of the usual batches
 PASSES, LINES, SECONDS = 26, 8000, 1.0
 OWN_DATA_LINES = 150_000
+LARGE_STEP = 0.25
+_MOST_CANDIDATES = 8
 _RIDGES = ("ridge on all", "ridge", "ridge but the last")
 
 
@@ -66,6 +68,15 @@ class Watch:
             return None
         return Design(self.case.X[:, 1:], self.case.y, plan.intercept if plan.ones else None)
 
+    @property
+    def computed_the_gradient(self) -> bool:
+        """At its start, which shows that the data came in the layout that it expects."""
+        X, y = self.case.X, self.case.y
+        gradients = [rules.true_gradient(X, y, w) for w in (0 * self.case.w, self.case.w)]
+        forms = [form / divisor for g in gradients for form in (g, g[1:], -g, -g[1:]) for divisor in (1, len(y))]
+        values = [value.ravel() for _, value in self.recording.writes[-50:]] if self.error else []
+        return any(len(value) == len(form) > 1 and np.allclose(value, form) for value in values for form in forms)
+
     @cached_property
     def trajectories(self) -> list[Trajectory]:
         found = trajectories(self.recording, self.given)
@@ -75,7 +86,7 @@ class Watch:
     @cached_property
     def likely_trajectories(self) -> list[Trajectory]:
         """If the logits are wrong, no weights feed them, and any candidate may be the one."""
-        return [each for each in self.trajectories if each.feeds_the_logits] or self.trajectories
+        return [each for each in self.trajectories if each.feeds_the_logits][:_MOST_CANDIDATES] or self.trajectories[:_MOST_CANDIDATES]
 
     @cached_property
     def rule(self) -> Rule | None:
@@ -84,7 +95,7 @@ class Watch:
         for rule in rules.rules(self.likely_trajectories):
             if rule.exact:
                 return rule
-            rough = rough or rule
+            rough = rough or (rule if rule.trajectory.feeds_the_logits else None)
         # Code may model class 0 throughout, with every sign to match.
         flipped = [
             replace(each, design=replace(each.design, y=1 - each.design.y)) for each in self.likely_trajectories[:2]
@@ -98,7 +109,18 @@ class Watch:
         if self.given is None:
             return None
         watch = Watch.of(self.plan, training_probe(MANY_ROWS, self.plan.columns))
-        return watch if watch.rule else None
+        is_same = self.rule and watch.rule and watch.rule.trajectory.weights == self.rule.trajectory.weights
+        return watch if is_same else None
+
+    @cached_property
+    def with_larger_steps(self) -> Watch | None:
+        plan = self.plan
+        steps = {slot: plan.fills[slot].value for slot in plan.slots(Role.STEP)}
+        small = [slot for slot, step in steps.items() if isinstance(step, float) and step < LARGE_STEP / 2]
+        if not small:
+            return None
+        fills = {slot: replace(plan.fills[slot], value=LARGE_STEP, invented=True) for slot in small}
+        return Watch.of(replace(plan, fills=plan.fills | fills))
 
     @cached_property
     def trains_on_given_data(self) -> bool:

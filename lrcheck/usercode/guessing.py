@@ -51,8 +51,8 @@ class Style(NamedTuple):
     def form(self, role: Role) -> Form | None:
         X_shape, y_shape, w_shape = self.shapes
         shape = {X: X_shape, Y: y_shape, P: y_shape, Z: y_shape, W: w_shape, B: "scalar"}.get(role, "plain")
-        loose = self.container in ("frame", "list") and role in (W, P, Z) and self.container != "list"
-        return Form(shape, "array" if loose else self.container)
+        held = {"frame": (X, Y, Role.TABLE, Role.FEATURE), "sparse": (X,)}.get(self.container, DATA)
+        return Form(shape, self.container if role in held else "array")
 
 
 @dataclass(frozen=True)
@@ -265,7 +265,7 @@ class Guesser:
         routine = self.routine
         if not routine.program or slot.kind not in ("argument", "constructor"):
             return REQUIRED
-        callee = routine.owner.__name__ if slot.kind == "constructor" else routine.name.rpartition(".")[2]
+        callee = routine.owner.__name__ if slot.kind == "constructor" else routine.own_name
         position = [other for other in routine.slots if other.kind == slot.kind].index(slot)
         for call in routine.program.written_calls:
             for key in (slot.name, position):
@@ -295,6 +295,8 @@ class Guesser:
         for columns, shapes in product(self._widths(seen), _USUAL_SHAPES):
             yield Style(shapes, columns=columns)
         yield from (Style(container=name, columns=columns) for name in ("list", "frame") for columns in (3, 2))
+        if any("sparse" in name or "csr" in name for name in self.routine.names):
+            yield Style(container="sparse")
         if "torch" in self.routine.names:
             yield from (Style(shapes, "tensor") for shapes in _USUAL_SHAPES[:2])
 
@@ -322,6 +324,18 @@ class Guesser:
         if sample and sample.ones:
             return [(sample.ones, True)]
         return [("first", True), ("first", False), ("last", False), ("last", True)]
+
+
+def neighbours(plan: Plan) -> Iterator[Plan]:
+    """The same call with other labels, and with its vectors in other shapes. Right code may need only that."""
+    forms = {slot: fill.form for slot, fill in plan.fills.items() if fill.form and fill.role in (Y, W, P, Z)}
+    vectors = {slot: form for slot, form in forms.items() if form.shape != "scalar"}
+    roles = list(dict.fromkeys(plan.fills[slot].role for slot in vectors))
+    other_labels = Style().labels if plan.labels[0] == -1 else _SIGNED
+    for labels, *shapes in product((plan.labels, other_labels), *[_VECTORS] * len(roles)):
+        chosen = dict(zip(roles, shapes))
+        fills = {slot: replace(plan.fills[slot], form=form._replace(shape=chosen[plan.fills[slot].role])) for slot, form in vectors.items()}
+        yield replace(plan, fills=plan.fills | fills, labels=labels)
 
 
 def _is_coherent(roles: set[Role]) -> bool:

@@ -39,7 +39,7 @@ class Absent:
             return []
         if name.startswith("__"):
             raise AttributeError(name)
-        if name == "numpy":  # autograd's and JAX's compute what NumPy does
+        if name == "numpy" and self._package in ("autograd", "jax"):  # theirs compute what NumPy does
             return np
         if name in ("trange", "tnrange", "prange"):
             return lambda *bounds, **options: _ProgressBar(range(*bounds))

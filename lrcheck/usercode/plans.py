@@ -31,7 +31,7 @@ class Point(Protocol):
 
 class Form(NamedTuple):
     shape: str = "plain"  # for a vector also "column", "row" or "scalar"; for a matrix "transposed" or "flat"
-    container: str = "array"  # or "list", "frame", "matrix" or "tensor"
+    container: str = "array"  # or "list", "frame", "matrix", "sparse" or "tensor"
     names: tuple[Any, ...] = ()  # a frame's own columns
 
 
@@ -132,6 +132,10 @@ def _shaped(values: Array, form: Form | None) -> Any:
         if values.ndim == 1:
             return pd.Series(values.copy())
         return pd.DataFrame(values.copy(), columns=names if len(names) == values.shape[1] else None)
+    if container == "sparse":
+        from scipy.sparse import csr_matrix
+
+        return csr_matrix(values)
     if container == "tensor":
         import torch
 

@@ -57,6 +57,7 @@ class LooseLoop(NamedTuple):
     statement: Statement
     code: CodeType
     variables: dict[str, Any]
+    local_names: frozenset[str] = frozenset()
 
 
 class Program:
@@ -148,7 +149,8 @@ class Program:
         finally:
             self.namespace.clear()
             self.namespace.update(saved)
-        return self.loops[known:]
+        names = frozenset().union(*map(outline.binds, function.node.body), (each.arg for each in function.node.args.args))
+        return [loop._replace(local_names=names) for loop in self.loops[known:]]
 
     def _run_main(self) -> None:
         self._supply_usual_modules()

@@ -36,7 +36,7 @@ _PATTERNS: list[tuple[str, tuple[Role, ...]]] = [
     (r"(mini ?)?batch( ?size)?|bs|size batch", (Role.BATCH,)),
     (r"(n|num|number|no|nb)( of)? ?(class|label)(e?s)?", (Role.CLASSES,)),
     (r"(n|num|number|no|nb|m)( of)? ?(sample|example|row|obs|point|instance|data|train)\w*", (Role.ROWS,)),
-    (r"(n|num|number|no|nb)( of)? ?(feat|dim|col|param|input|var|attr)\w*|(input )?dim\w*|d", (Role.WIDTH,)),
+    (r"(n|num|number|no|nb)( of)? ?(feat|dim|col|param|input|var|attr)\w*|(in ?|input )?dim\w*|d", (Role.WIDTH,)),
     (r"(feature|input)s? (size|num|count|dim)", (Role.WIDTH,)),
     (r".*(iter|epoch|epoc|itr|cycle|passes|loops|rounds).*|(n|num|max) ?(steps?|its?)|steps|its?", (Role.BUDGET,)),
     (r".*(lam(b|d)?d?a|lmb?d).*|(lam|lamb|lm|l1|l2|reg|regul\w*|ridge|penalty)\d*( .*)?", (Role.STRENGTH,)),
@@ -79,7 +79,7 @@ _INTENTS = {
     "fit": r"\bfit|train|descent|ascent|optimi[sz]|newton|irls|\bs?gd\b|solve|learn|regression",
 }
 _OTHER_MODELS = re.compile(
-    r"linear|least sq|\b(mse|mae|rmse|ls)\b|squared|svm|hinge|percep|soft ?max|multinom|bayes|gauss|neural|poisson|"
+    r"least sq|\b(mse|mae|rmse|ls)\b|squared|svm|hinge|percep|soft ?max|multinom|bayes|gauss|neural|poisson|"
     r"numeric|approx|check|accura|\btest|plot"
 )
 
@@ -120,4 +120,5 @@ def only_reports(name: str) -> bool:
 
 
 def names_another_model(name: str) -> bool:
-    return bool(_OTHER_MODELS.search(words(name))) and "logis" not in name.lower()
+    text = words(name)
+    return bool(_OTHER_MODELS.search(text)) or ("linear" in text and "logis" not in text)

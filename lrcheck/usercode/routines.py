@@ -53,6 +53,7 @@ class Routine:
     scope: dict[str, Any] = field(default_factory=dict)  # globals to put in place for each call
     program: Program | None = None
     statement: Statement | None = None
+    local_names: frozenset[str] = frozenset()  # for a loop, those of the function that it was lifted from
 
     @classmethod
     def of_function(cls, function: Callable[..., Any], name: str, **context: Any) -> Routine:
@@ -70,7 +71,12 @@ class Routine:
     def of_loop(cls, loop: LooseLoop, program: Program) -> Routine:
         place = loop.statement.place
         name = f"the loop at line {place.line}" + ("" if place.cell is None else f" of cell {place.cell}")
-        return cls(name, loop.code, loop.code, program.namespace, None, loop.variables, program, loop.statement)
+        return cls(name, loop.code, loop.code, program.namespace, None, loop.variables, program, loop.statement, loop.local_names)
+
+    @property
+    def own_name(self) -> str:
+        """Without its class."""
+        return self.name.rpartition(".")[2]
 
     @property
     def is_loop(self) -> bool:
@@ -196,7 +202,7 @@ class Routine:
                     found += [constant.argval] if isinstance(constant.argval, str) else []
         return list(dict.fromkeys(found))
 
-    def sightings(self, calls: list[Call]) -> Sighting:
+    def sighting(self, calls: list[Call]) -> Sighting:
         """`calls` are its first few, in order."""
         first, last = (self._slot_values(call) for call in (calls[0], calls[-1]))
         changing = {
@@ -209,7 +215,7 @@ class Routine:
         if self.is_loop:
             return [Sighting({slot: value for slot, value in self.slots.items() if value is not REQUIRED})]
         groups = self.program.calls.get(self.code, []) if self.program and self.code else []
-        found = [self.sightings(calls[start:]) for calls in groups for start in range(len(calls))]
+        found = [self.sighting(calls[start:]) for calls in groups for start in range(len(calls))]
         return [each for each in found if each.instance is None or type(each.instance) is self.owner]
 
     def attributes(self, instance: Any) -> dict[Slot, Any]:
@@ -287,7 +293,7 @@ class Routine:
             stands_for_data = roles_for(name)[:1] in {(Role.X,), (Role.Y,)} - taken
             if name in known:
                 slots[Slot("global", name)] = known[name]
-            elif stands_for_data or name in program.bound_names - inside or (name in inside and roles_for(name)):
+            elif stands_for_data or name in (program.bound_names | self.local_names) - inside or (name in inside and roles_for(name)):
                 slots[Slot("global", name)] = REQUIRED
         return slots
 

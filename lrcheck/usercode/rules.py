@@ -51,8 +51,11 @@ class Fit(NamedTuple):
     exact: bool
 
 
-def fit_terms(target: Array, needed: Terms, extras: Terms, noise: float) -> Fit | None:
-    """The fewest extras with which the needed terms reproduce the target: exactly, or failing that roughly."""
+def fit_terms(target: Array, needed: Terms, extras: Terms, noise: float, along_rows: bool = False) -> Fit | None:
+    """The fewest extras with which the needed terms reproduce the target: exactly, or failing that roughly.
+
+    `along_rows`: each update's row was chosen to match its direction, so only its length is evidence.
+    """
     terms = {name: np.ravel(term) for name, term in {**needed, **extras}.items()}
     sizes = {name: np.linalg.norm(term) for name, term in terms.items()}
     terms = {name: term for name, term in terms.items() if 0 < sizes[name] < np.inf}
@@ -66,18 +69,24 @@ def fit_terms(target: Array, needed: Terms, extras: Terms, noise: float) -> Fit 
         found = {name: float(share / sizes[name]) for name, share in zip(names, shares)}
         return found, float(np.linalg.norm(design @ shares - flat))
 
+    def is_credible(shares: dict[str, float]) -> bool:
+        takes_part = all(abs(shares[name]) * sizes[name] > 30 * exact for name in needed)
+        leads = abs(shares[next(iter(needed))]) * sizes[next(iter(needed))] > 1e-3 * np.linalg.norm(flat)
+        return takes_part and bool(leads) and 0 <= shares.get("momentum", 0) < 1 + 1e-6
+
     exact = EXACT * np.linalg.norm(flat) + noise
     rough = exact + ROUGH * np.linalg.norm(target - target.mean(0))
     if noise > 1e-2 * np.linalg.norm(flat) or solve(list(terms))[1] > rough:
         return None
     best = None
     optional = [name for name in terms if name not in needed]
+    width = 1 if along_rows else target.shape[1]
     # An extra is chosen from several, so it must earn its place with two equations.
-    room = (_equations(target, exact) - len(needed) - SPARE_EQUATIONS) // 2
-    rough_room = min((_equations(target, rough) - len(needed) - SPARE_EQUATIONS) // 2, 1)
+    room = (width * _distinct_updates(target, exact) - len(needed) - SPARE_EQUATIONS) // 2
+    rough_room = min((width * _distinct_updates(target, rough) - len(needed) - SPARE_EQUATIONS) // 2, 1)
     for count in range(min(_MOST_EXTRAS, room) + 1):
         fits = [solve([*needed, *chosen]) for chosen in combinations(optional, count)]
-        fits = [fit for fit in fits if 0 <= fit[0].get("momentum", 0) < 1 + 1e-6]
+        fits = [fit for fit in fits if is_credible(fit[0])]
         for shares, misfit in sorted(fits, key=lambda fit: max(fit[1], exact))[:1]:
             if misfit <= exact:
                 return Fit(shares, True)
@@ -86,10 +95,10 @@ def fit_terms(target: Array, needed: Terms, extras: Terms, noise: float) -> Fit 
     return best
 
 
-def _equations(target: Array, tolerance: float) -> int:
+def _distinct_updates(target: Array, tolerance: float) -> int:
     """How many the updates amount to. Along a slow, smooth run each is nearly the last one over again."""
     orders = (np.linalg.norm(np.diff(target, order, axis=0)) / 2**order for order in range(len(target)))
-    return int(target.shape[1] * sum(size > 30 * tolerance for size in orders))
+    return int(sum(size > 30 * tolerance for size in orders))
 
 
 def rounding(trajectory: Trajectory) -> float:
@@ -134,11 +143,12 @@ def descent(trajectory: Trajectory, gradient: Gradient = true_gradient, more: Te
         found = fit_terms(moves, needed, extras | {"momentum": previous}, noise)
         return found and Rule(trajectory, "descent", *found)
     # Some updates may be missing, so a velocity is known only where one update follows another.
-    found = fit_terms(moves, needed, extras, noise)
+    along_rows = trajectory.batch_size == 1
+    found = fit_terms(moves, needed, extras, noise, along_rows)
     follows = np.flatnonzero((trajectory.before[1:] == trajectory.after[:-1]).all(1)) + 1
     if found is None and len(follows) > 2:
         needed = {name: term[follows] for name, term in needed.items()} | {"momentum": moves[follows - 1]}
-        found = fit_terms(moves[follows], needed, {name: term[follows] for name, term in extras.items()}, noise)
+        found = fit_terms(moves[follows], needed, {name: term[follows] for name, term in extras.items()}, noise, along_rows)
     return found and Rule(trajectory, "descent", *found)
 
 
@@ -162,7 +172,8 @@ class _NewtonSystem(NamedTuple):
 
 
 def _newton_system(trajectory: Trajectory, gradient: Gradient, bend: Bend | None) -> _NewtonSystem | None:
-    if trajectory.batch_size < trajectory.before.shape[1] + 2:  # the Hessian of so few rows maps anything onto them
+    rows = min(len(set(batch)) for batch in trajectory.batches) if trajectory.batches else trajectory.batch_size
+    if rows < trajectory.before.shape[1] + 2:  # the Hessian of so few rows maps anything onto them
         return None
     moves, images = trajectory.moves, []
     for (A, y), w, move in zip(trajectory.data(), trajectory.before, moves):
@@ -197,7 +208,7 @@ def _update_by_update(
     clear = np.flatnonzero(np.linalg.norm(target, axis=1) > 1e3 * noise)
     for extras in options:
         directions = target[clear] / np.linalg.norm(target[clear], axis=1, keepdims=True)
-        distinct = _equations(directions, 1e-6) // target.shape[1]
+        distinct = _distinct_updates(directions, 1e-6)
         if distinct * (target.shape[1] - 1 - len(extras)) < SPARE_EQUATIONS:
             continue
         shares = []
@@ -225,8 +236,8 @@ def _is_schedule(rule: Rule) -> bool:
     if len(steps) >= 6 and (np.diff(steps) <= 1e-6 * steps[1:]).all():
         return True
     for key, value in passes[0].after.items():
-        for side in (0, 1) if value.size == 1 else ():
-            series = np.array([each[side].get(key, np.array(np.nan)).ravel()[0] for each in passes])
+        for states in ([each.before for each in passes], [each.after for each in passes]) if value.size == 1 else ():
+            series = np.array([state.get(key, np.array(np.nan)).ravel()[0] for state in states])
             if np.allclose(series, steps, rtol=1e-5, atol=0):
                 return True
     return False
@@ -241,7 +252,8 @@ def coordinate_descent(trajectory: Trajectory) -> Rule | None:
         for entry in index:
             mixed = np.where(turn < turn[entry], trajectory.after, trajectory.before)
             slopes[:, entry] = downhill(trajectory, at=mixed)[:, entry]
-        if found := fit_terms(trajectory.moves, {"gradient": slopes}, penalties(trajectory), rounding(trajectory)):
+        noise, along_rows = rounding(trajectory), trajectory.batch_size == 1
+        if found := fit_terms(trajectory.moves, {"gradient": slopes}, penalties(trajectory), noise, along_rows):
             return Rule(trajectory, "coordinate", *found)
     return None
 
@@ -304,8 +316,8 @@ def rules(candidates: list[Trajectory]) -> Iterator[Rule]:
     everything = [*(trajectory.readable() for trajectory in candidates), *sampled]
     for method in (
         newton_at_constant_step,
-        newton_with_line_search,
         varying_descent,
+        newton_with_line_search,
         coordinate_descent,
         nesterov,
         adaptive,

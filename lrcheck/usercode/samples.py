@@ -105,6 +105,8 @@ def _container(value: Any) -> str:
         return "matrix"
     if hasattr(value, "iloc"):
         return "frame"
+    if hasattr(value, "toarray"):
+        return "sparse"
     return "tensor" if hasattr(value, "detach") else "array"
 
 

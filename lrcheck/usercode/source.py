@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.util import decode_source
 from pathlib import Path
+from types import FrameType
 
 from lrcheck.results import InputError
 
@@ -19,7 +20,7 @@ MAX_BYTES = 100_000_000
 
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = ("<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")))
-_OUR_SOLVERS = (str(_PACKAGE / "solvers" / "descent.py"), str(_PACKAGE / "objective.py"))
+_OUR_SOLVERS = [str(_PACKAGE / name) for name in ("checks/built_in.py", "solvers/descent.py", "objective.py")]
 _CELL_NAME = re.compile(r"(.*) \[cell (\d+)\]", re.DOTALL)
 _MAGIC = re.compile(r"\s*([\w, ]+=\s*)?[%!?]|.*\?\s*$|(pip3?|conda|cd|ls) ")
 _PYTHON_CELL_MAGICS = ("time", "timeit", "capture", "prun", "writefile", "file", "add_to")
@@ -72,6 +73,15 @@ def is_users(filename: str) -> bool:
     return not in_library and not filename.startswith(f"{_PACKAGE}{Path('/')}")
 
 
+def is_users_frame(frame: FrameType) -> bool:
+    """The methods that named tuples and dataclasses generate are nobody's."""
+    code = frame.f_code
+    if code.co_filename != "<string>":
+        return is_users(code.co_filename)
+    is_tuple = str(frame.f_globals.get("__name__")).startswith("namedtuple_")
+    return not is_tuple and not code.co_qualname.startswith("__create_fn__")
+
+
 @cache
 def is_users_class(kind: type) -> bool:
     module = str(kind.__module__)
@@ -82,8 +92,8 @@ def is_users_class(kind: type) -> bool:
 
 def place_of_error(error: BaseException) -> Place | None:
     """The innermost line of the user's own code that the error passed through."""
-    lines = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    own = [(filename, line) for filename, line in lines if is_users(filename)]
+    frames = traceback.walk_tb(error.__traceback__)
+    own = [(frame.f_code.co_filename, line) for frame, line in frames if is_users_frame(frame)]
     return Place.of(*own[-1]) if own else None
 
 

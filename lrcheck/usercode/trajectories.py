@@ -13,7 +13,7 @@ import numpy as np
 
 from lrcheck.objective import Array
 from lrcheck.usercode.bytecode import Loop
-from lrcheck.usercode.samples import FEWEST_ROWS
+from lrcheck.usercode.samples import FEWEST_ROWS, MOST_CLASSES
 from lrcheck.usercode.watching import Pass, Recorder, Site, Snapshot
 
 UPDATES_READ = 13
@@ -36,7 +36,8 @@ class Weights(NamedTuple):
     keys: tuple[str, ...]  # the intercept's first, if it has one of its own
     has_intercept: bool
     intercept_last: bool = False
-    two_classes: bool = False  # each variable has a column for each class, and their difference counts
+    classes: int = 0  # if not 0, each variable has a column for each of so many classes
+    is_softmax: bool = False  # then the difference of the two columns counts, and otherwise that of class 1
 
     def read(self, snapshot: Snapshot) -> Array | None:
         """With the intercept first."""
@@ -44,10 +45,11 @@ class Weights(NamedTuple):
         for key in self.keys:
             if (value := snapshot.get(key)) is None:
                 return None
-            if self.two_classes:
-                if 2 not in value.shape:
+            if self.classes:
+                if self.classes not in value.shape:
                     return None
-                value = np.diff(value, axis=value.ndim - 1 - value.shape[::-1].index(2))
+                columns = np.moveaxis(value, value.ndim - 1 - value.shape[::-1].index(self.classes), 0)
+                value = np.array(columns[1] - columns[0] if self.is_softmax else columns[1])
             elif len(self.keys) > 1 and value.size > 1 and len(pieces) < len(self.keys) - 1 and not np.ptp(value):
                 value = value.ravel()[:1]  # one number, spread over the rows by broadcasting
             pieces.append(value.ravel())
@@ -93,9 +95,7 @@ class Trajectory:
         for index in {last, max(last - 1, 0)}:
             logits = np.abs(self.A @ np.c_[self.before[index], self.after[index]]).ravel()
             logits = logits[(logits > 0) & (logits < MODERATE_LOGIT)][:_MOST_MATCHED]
-            values = [value.ravel()[:_MOST_MATCHED] for _, value in self.passes[index].writes[-_MOST_MATCHED:]]
-            written = np.abs(np.concatenate([np.zeros(0), *values]))
-            written = np.sort(np.r_[written, np.abs(np.log(written / (1 - written)))])
+            written = self.passes[index].possible_logits
             if (np.searchsorted(written, logits * (1 - 1e-6)) == np.searchsorted(written, logits * (1 + 1e-6))).all():
                 return False
         return True
@@ -136,14 +136,14 @@ class Trajectory:
                 written.setdefault(site, []).append(value)
             for site, values in written.items():
                 flat = np.concatenate([value.ravel() for value in values])
-                if len(flat) > 2 * A.size:
+                if len(flat) > max(2 * A.size, _MOST_MATCHED):
                     continue
                 size = np.abs(flat)
                 ways = (
                     _positions(size, logits),
                     _positions(np.abs(np.log(size / (1 - size))), logits),
                     _matching_rows(values[-1], self.design.X),
-                    flat.astype(int) if len(flat) > 1 and np.isin(flat, np.arange(len(A))).all() else None,
+                    flat.astype(int) if _are_row_numbers(flat, len(A)) else None,
                 )
                 for way, rows in enumerate(ways):
                     if rows is not None:
@@ -159,11 +159,17 @@ class Trajectory:
 
 def _positions(values: Array, known: Array) -> Array | None:
     """Where each value stands among the known ones, if each does exactly once."""
-    if not np.isfinite(values).all() or len(values) * len(known) > 10**7:
+    room = 1e-6 * known.max()
+    if not np.abs(known - values[0]).min() <= room:  # nearly every call ends here
         return None
-    matches = np.abs(values[:, None] - known) <= 1e-6 * known.max()
-    positions: Array = matches.argmax(1)
-    return positions if (matches.sum(1) == 1).all() else None
+    order = np.argsort(known)
+    first, end = (np.searchsorted(known[order], values + shift) for shift in (-room, room))
+    positions: Array = order[np.minimum(first, len(order) - 1)]
+    return positions if (end - first == 1).all() else None
+
+
+def _are_row_numbers(values: Array, rows: int) -> bool:
+    return bool(1 < values.max() < rows and values.min() >= 0 and not (values % 1).any())
 
 
 def _matching_rows(value: Array, X: Array) -> Array | None:
@@ -235,14 +241,23 @@ def _weights(start: Snapshot, changing: list[str], design: Design) -> Iterator[W
             yield from (Weights((other, key), True) for other in scalars if other != key)
             yield Weights((key,), False)
             yield from (Weights((other, key), True) for other in constants if other != key)
-        if sorted(shape) == sorted((2, features + 1)):
-            yield from (Weights((key,), True, last, True) for last in (False, True))
-        if sorted(shape) == sorted((2, features)):
-            yield from (Weights((other, key), True, False, True) for other in start if start[other].size == 2)
-            yield Weights((key,), False, False, True)
+        if len(shape) == 2 and min(shape) > 1:
+            yield from _class_weights(start, key, features)
     if 1 < features < _MOST_SCALARS and features <= len(scalars) <= _MOST_SCALARS + 1:
         for count in (features + 1, features):
             yield from (Weights(keys, count > features) for keys in permutations(scalars, count))
+
+
+def _class_weights(start: Snapshot, key: str, features: int) -> Iterator[Weights]:
+    """One against the rest, or a softmax of two."""
+    for length, classes in (start[key].shape, start[key].shape[::-1]):
+        for is_softmax in (False, True) if classes == 2 else (False,):
+            if length == features + 1:
+                yield from (Weights((key,), True, last, classes, is_softmax) for last in (False, True))
+            elif length == features and classes <= MOST_CLASSES:
+                intercepts = [other for other in start if start[other].size == classes]
+                yield from (Weights((other, key), True, False, classes, is_softmax) for other in intercepts)
+                yield Weights((key,), False, False, classes, is_softmax)
 
 
 def _designs(first: Pass, given: Design | None) -> Iterator[Design]:

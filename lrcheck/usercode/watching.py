@@ -6,13 +6,16 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from lrcheck.objective import Array
 from lrcheck.usercode import bytecode
 from lrcheck.usercode.bytecode import Loop
-from lrcheck.usercode.source import Place, is_users
+from lrcheck.usercode.source import Place, is_users_frame
 from lrcheck.usercode.values import kept, leaves
 
 Snapshot = dict[str, Array]
@@ -21,6 +24,7 @@ Trace = Callable[[FrameType, str, Any], Any]
 _CLOCK_EVERY = 64  # events between two looks at the clock
 _CALLS_KEPT = 3  # of each function
 _WRITES_KEPT = 6000
+_NUMBERS_SEARCHED = 400
 
 
 class _Stop(BaseException):
@@ -44,12 +48,20 @@ class Write(NamedTuple):
     value: Array
 
 
-class Pass(NamedTuple):
+@dataclass(eq=False)
+class Pass:
     """One time round a loop."""
 
     before: Snapshot
     after: Snapshot
     writes: list[Write]
+
+    @cached_property
+    def possible_logits(self) -> Array:
+        """The size of each number written, and of the logit that it would be the probability of, in order."""
+        values = [value.ravel()[:_NUMBERS_SEARCHED] for _, value in self.writes[:_NUMBERS_SEARCHED]]
+        sizes = np.abs(np.concatenate([np.zeros(0), *values]))
+        return np.sort(np.r_[sizes, np.abs(np.log(sizes / (1 - sizes)))])
 
 
 class Call(NamedTuple):
@@ -97,11 +109,12 @@ class Limit:
         raise _Stop
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Trace | None:
-        if is_users(frame.f_code.co_filename):
-            return self.enter(frame)
         if self._is_late():
             self.stop()
-        return None
+        if not is_users_frame(frame):
+            return None
+        self.lines_left -= 1
+        return self.enter(frame)
 
     def _is_late(self) -> bool:
         self._events += 1

@@ -141,7 +141,8 @@ class Inquiry:
             )
             for mask in (np.arange(self.columns) > 0, np.ones(self.columns)):
                 for name, forms in PENALTIES.items():
-                    terms.append(("other-penalty.term", name, partial(_penalty, forms[self.part != "loss"], mask)))
+                    key = "other-penalty.l1" if forms[1] is np.sign else "other-penalty.term"
+                    terms.append((key, name, partial(_penalty, forms[self.part != "loss"], mask)))
         for key, name, term in terms:
             if (shares := self.fit(self.truth, term)) is not None and shares[:2].all():
                 share = shares[1] / shares[0]

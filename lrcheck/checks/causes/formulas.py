@@ -112,6 +112,8 @@ _LOSSES: dict[str, Rows] = {
     "the term y log(p) alone, without (1 - y) log(1 - p)": lambda z, y: y * row_loss(z),
     "the term (1 - y) log(1 - p) alone, without y log(p)": lambda z, y: (1 - y) * row_loss(-z),
     "y log(p) - (1 - y) log(1 - p), with a wrong sign": lambda z, y: y * row_loss(z) - (1 - y) * row_loss(-z),
+    "a sum in which only the term (1 - y) log(1 - p) is divided by n": lambda z, y: _true(z, y) / np.where(y, 1, len(y)),
+    "a sum in which only the term y log(p) is divided by n": lambda z, y: _true(z, y) / np.where(y, len(y), 1),
     "a loss with 1 - log(p) for log(1 - p)": lambda z, y: y * row_loss(z) - (1 - y) * (1 + row_loss(z)),
     "log(1 + exp(z)) + y z, with the wrong sign on y z": lambda z, y: row_loss(-z) + y * z,
     "log(1 + exp(-z)) - y z, with the wrong sign on z": lambda z, y: row_loss(z) - y * z,

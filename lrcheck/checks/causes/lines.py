@@ -30,15 +30,15 @@ class Sample(NamedTuple):
 
 def first_wrong_line(samples: list[Sample], why: Cause) -> Site | None:
     stages = [_stages(sample, why) for sample in samples]
-    series = [_series(sample.writes) for sample in samples]
+    written = [series(sample.writes) for sample in samples]
     rows = samples[0].case.n
-    for site in series[0]:
-        if not all(site in each for each in series):
+    for site in written[0]:
+        if not all(site in each for each in written):
             continue
-        if why.code == "broadcasting" and rows > 1 and series[0][site][0].size == rows**2:
+        if why.code == "broadcasting" and rows > 1 and written[0][site][0].size == rows**2:
             return site
         for view in (0, 1):
-            values = np.concatenate([each[site][view] for each in series])
+            values = np.concatenate([each[site][view] for each in written])
             for stage in stages[0]:
                 right, wrong = (np.concatenate([np.ravel(each[stage][side]) for each in stages]) for side in (0, 1))
                 if proportional(values, wrong) and not proportional(values, right):
@@ -54,7 +54,7 @@ def proportional(one: Array, other: Array) -> bool:
     return bool(np.linalg.norm(one - other * (one @ other) / (other @ other)) <= 1e-5 * np.linalg.norm(one))
 
 
-def _series(writes: list[Write]) -> dict[Site, tuple[Array, Array]]:
+def series(writes: list[Write]) -> dict[Site, tuple[Array, Array]]:
     """Each site's last value, as of a sum, and all its values, as of a loop over the rows."""
     values: dict[Site, list[Array]] = {}
     for site, value in writes:
@@ -110,9 +110,9 @@ def _saturating_line(part: Derivative, case: Case) -> Site | None:
             writes = writes_of(part, case)
             return next((site for site, value in writes if not np.isfinite(value).all()), None)
     mild = probes(FEW_ROWS, part.columns or 2, 1)[0]
-    on_mild = _series(writes_of(part, mild))
+    on_mild = series(writes_of(part, mild))
     for extreme in extremes((1e4,), part.columns)[:2]:
-        for site, (_, values) in _series(writes_of(part, extreme)).items():
+        for site, (_, values) in series(writes_of(part, extreme)).items():
             for link in (lambda z: z, sigmoid):
                 usual, here = (link(each.X @ each.w) for each in (mild, extreme))
                 was_true = site in on_mild and on_mild[site][1].size == mild.n and np.allclose(on_mild[site][1], usual)

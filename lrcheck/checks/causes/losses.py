@@ -63,7 +63,8 @@ def recorded_losses(trajectory: Trajectory) -> list[RecordedLoss]:
     found = []
     penalties = _penalties(trajectory)
     truths = [(len(cases[0].y), _values(padded(each), cases)) for each in _PADDINGS for cases in _cases(trajectory)]
-    for site, values in _series(trajectory).items():
+    distinct = {values.tobytes(): (site, values) for site, values in reversed(_series(trajectory).items())}
+    for site, values in reversed(distinct.values()):
         if not any(_misfit(values, truth, *penalties.values()) < 1e-3 for _, truth in truths[:4]):
             continue
         options = [(rows, truth, extra) for extra in (None, *penalties) for rows, truth in truths]
@@ -107,7 +108,8 @@ def wrong_loss(trajectory: Trajectory, routine: Routine) -> Cause | None:
         truths = [_values(padded(0.0), cases) for cases in _cases(trajectory)]
         nearest = min(_misfit(values, truth, penalty) for truth in truths for penalty in penalties)
         if intent(site.name) == "loss" and nearest > _FAR and rules.rounding(trajectory) < 1e-3:
-            return cause("unexplained.loss", name=site.name).at(site.place)
+            first = next(each for each in series if np.array_equal(series[each], values))
+            return cause("unexplained.loss", name=first.name).at(first.place)
     return None
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from lrcheck.checks.cases import Case
+from lrcheck.checks.cases import FEW_ROWS, Case, probes
 from lrcheck.checks.causes.formulas import LINKS, sigmoid
 from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.objective import Array
@@ -22,6 +22,12 @@ def spanning_case(w: Array) -> Case | None:
     X = np.random.default_rng(0).normal(size=(len(logits), len(w) - 1))
     X += np.outer(logits - w[0] - X @ w[1:], w[1:] / (w[1:] @ w[1:]))
     return Case(np.c_[np.ones(len(X)), X], 1.0 * (logits > 0), w)
+
+
+def rows_for_a_function(columns: int | None) -> Case:
+    rows = spanning_case(probes(FEW_ROWS, columns or 3, 1)[0].w)
+    assert rows is not None
+    return rows
 
 
 def follow(values: Array, logits: Array, any_threshold: bool = False) -> bool:

@@ -27,9 +27,10 @@ from lrcheck.usercode.source import Place
 from lrcheck.usercode.trajectories import Trajectory, Weights, follow
 
 # These say that a run is wrong without reproducing it.
-VAGUE = ("sign.uphill", "wrong-residual.variable", "broadcasting.grows", "unexplained.updates")
+VAGUE = ("sign.uphill", "wrong-link.variable", "wrong-residual.variable", "broadcasting.grows", "unexplained.updates")
 NUDGE = 0.375
 _UPDATES_EXPLAINED = 7
+_MOST_NUDGES = 3
 VISITS_READ = 260
 _UNEVEN = 70.0  # chi-square on 11 degrees of freedom, which fair draws pass once in 10**10
 _MOST_TRAJECTORIES = 4
@@ -52,7 +53,7 @@ def _fault_without_rule(watch: Watch) -> Cause | None:
     """No right formula fits. That alone is no fault, since the rule may be one that we do not know."""
     whole = [each.readable() for each in watch.likely_trajectories[:_MOST_TRAJECTORIES]]
     sampled = [each.readable() for trajectory in whole for each in trajectory.samplings()][:_MOST_TRAJECTORIES]
-    for explain in (_wrong_formula, _extra_term, _wrong_hessian, _wrong_entries, _other_factor, _uphill):
+    for explain in (_wrong_formula, _other_labels, _extra_term, _wrong_hessian, _wrong_entries, _other_factor, _uphill):
         for trajectory in [*whole, *sampled]:
             if why := explain(trajectory):
                 return _located(why, trajectory)
@@ -106,7 +107,7 @@ def _wrong_shares(rule: Rule) -> Cause | None:
     if ridge < 0:
         return cause("ridge.subtracted", l2=ridge / rule.step)
     if min(shares.get("l1", 0), shares.get("l1 on all", 0)) < 0 and rule.exact:
-        return cause("other-penalty.term", share=rule.relative("l1") + rule.relative("l1 on all"), name="an L1 penalty")
+        return cause("other-penalty.l1", share=rule.relative("l1") + rule.relative("l1 on all"))
     if rule.exact and any(math.isclose(momentum, share, rel_tol=1e-6) for share in (1, 1 / rows)):
         return cause("stale-state.accumulates").at(update_place(trajectory))
     factor = 1 + rule.relative("intercept")
@@ -177,11 +178,11 @@ def _choosing_line(trajectory: Trajectory, chosen: list[int]) -> Place:
 def _unused_intercept(watch: Watch, rule: Rule) -> Cause | None:
     """A run without an intercept is right, unless there is one that it fails to use or to move."""
     trajectory = rule.trajectory
-    if trajectory.weights.has_intercept:
+    if trajectory.weights.has_intercept or trajectory.weights.classes:
         return None
     left_out = next(f for f in FORMULAS if f.cause == cause("intercept.logits", verb="leaves out"))
     for other in watch.trajectories:
-        if other.loop == trajectory.loop and other.weights.keys[1:] == trajectory.weights.keys:
+        if other.design is trajectory.design and other.weights.keys[1:] == trajectory.weights.keys:
             wider = follow(other.loop, other.design, other.weights, trajectory.passes)
             found = wider and rules.descent(replace(wider, batches=trajectory.batches), partial(_gradient, left_out))
             if found and found.exact and "intercept" not in found.shares:
@@ -190,13 +191,19 @@ def _unused_intercept(watch: Watch, rule: Rule) -> Cause | None:
     if any({"intercept", "bias"} & set(words(slot.name).split()) for slot in flags):
         return None
     start = trajectory.passes[0].before
-    zeros = [key for key, value in start.items() if value.size == 1 and not value.any()]
-    for key in sorted(zeros, key=lambda key: Role.B not in roles_for(key))[:3]:
-        if all(not each.after.get(key, np.ones(1)).any() for each in trajectory.passes):
-            nudged = Watch.of(watch.plan, watch.case, nudge=partial(_nudge, trajectory.loop, key)).rule
-            if nudged and nudged.trajectory.weights.keys[0] == key and (why := _wrong_shares(nudged)):
-                return why.at(update_place(trajectory))
+    zeros = [key for key, value in start.items() if value.size == 1 and not value.any() and Role.B in _roles(key)]
+    for key in zeros[:_MOST_NUDGES]:
+        passes = Watch.of(watch.plan, watch.case, nudge=partial(_nudge, trajectory.loop, key)).recording.passes
+        weights = Weights((key, *trajectory.weights.keys), True)
+        nudged = follow(trajectory.loop, trajectory.design, weights, passes.get(trajectory.loop, []))
+        if nudged and nudged.feeds_the_logits and (nudged.after[:, 0] == NUDGE).all():
+            return cause("intercept.frozen", name=key).at(update_place(trajectory))
     return None
+
+
+def _roles(key: str) -> tuple[Role, ...]:
+    """A name that suggests nothing may be the intercept's."""
+    return roles_for(key) or (Role.B,)
 
 
 def _nudge(target: Loop, key: str, frame: FrameType, loop: Loop) -> None:
@@ -247,6 +254,19 @@ def _wrong_formula(trajectory: Trajectory) -> Cause | None:
     return None
 
 
+def _other_labels(trajectory: Trajectory) -> Cause | None:
+    """A step on one row shows the label that was used, by which way it goes."""
+    if trajectory.batch_size > 1 or trajectory.batches is None or not trajectory.feeds_the_logits:
+        return None
+    A, rows = trajectory.A, np.concatenate(trajectory.batches)
+    used = 1.0 * ((trajectory.moves * A[rows]).sum(1) > 0)
+    moves = (used - sigmoid((A[rows] * trajectory.before).sum(1)))[:, None] * A[rows]
+    agreeing = used == trajectory.design.y[rows]
+    if agreeing.any() and not agreeing.all() and lines.proportional(trajectory.moves.ravel(), moves.ravel()):
+        return cause("misaligned-rows.mismatched").at(update_place(trajectory))
+    return None
+
+
 def _extra_term(trajectory: Trajectory) -> Cause | None:
     if len(trajectory.passes) < 3:
         return None
@@ -272,15 +292,12 @@ def _terms(trajectory: Trajectory) -> Iterator[tuple[Cause, Array]]:
 
 
 def _wrong_hessian(trajectory: Trajectory) -> Cause | None:
+    logits = np.arange(3.0)
     for formula in FORMULAS if len(trajectory.passes) > 1 else ():
         # Any fixed bound on the curvature makes a sound method, so only factors that vary are faults.
-        if (
-            formula.cause.code == "wrong-hessian"
-            and formula.hess
-            and np.ptp(formula.hess(np.arange(3.0), np.eye(3)[0]))
-        ):
-            if (rule := rules.newton_at_constant_step(trajectory, bend=formula.hess)) and rule.exact:
-                return formula.cause
+        varies = formula.cause.code == "wrong-hessian" and formula.hess and np.ptp(formula.hess(logits, 0 * logits))
+        if varies and (rule := rules.newton_at_constant_step(trajectory, bend=formula.hess)) and rule.exact:
+            return formula.cause
     return None
 
 
@@ -323,22 +340,22 @@ def _follows(move: Array, slope: Array) -> bool:
 
 
 def _other_factor(trajectory: Trajectory) -> Cause | None:
-    """The moves are the rows times some variable, and that variable is not the residual."""
+    """Some variable serves as the probabilities, or as the residuals, and is not them."""
     if len(trajectory.passes) < 3 or trajectory.batch_size < 2 or not trajectory.feeds_the_logits:
         return None
-    data = trajectory.data()
-    for site, first in trajectory.passes[0].writes:
-        values = [dict(each.writes).get(site, np.zeros(0)).ravel() for each in trajectory.passes]
-        if first.size != trajectory.batch_size or any(len(value) != first.size for value in values):
+    data, series = trajectory.data(), [lines.series(each.writes) for each in trajectory.passes]
+    labels = np.array([y for _, y in data])
+    residuals = np.array([sigmoid(A @ w) for (A, _), w in zip(data, trajectory.before)]) - labels
+    for site in series[0]:
+        written = [each[site][1] if site in each else np.zeros(0) for each in series]
+        if any(len(values) != trajectory.batch_size for values in written):
             continue
-        pulls = np.array([value @ A for value, (A, _) in zip(values, data)])
-        fit = rules.fit_terms(
-            trajectory.moves, {"pull": pulls}, rules.penalties(trajectory), rules.rounding(trajectory)
-        )
-        ratios = np.array([value / (sigmoid(A @ w) - y) for value, (A, y), w in zip(values, data, trajectory.before)])
-        weighted = np.allclose(ratios, ratios[0], rtol=1e-4)  # weights on the rows are a choice
-        if fit and fit.exact and not weighted:
-            return cause("wrong-residual.variable", name=site.name).at(site.place)
+        for key, factors in [("wrong-link.variable", np.array(written) - labels), ("wrong-residual.variable", np.array(written))]:
+            pulls = np.array([each @ A for each, (A, _) in zip(factors, data)])
+            fit = rules.fit_terms(trajectory.moves, {"pull": pulls}, rules.penalties(trajectory), rules.rounding(trajectory))
+            is_weighted = np.allclose(factors / residuals, factors[0] / residuals[0], rtol=1e-4)  # which is a choice
+            if fit and fit.exact and not is_weighted:
+                return cause(key, name=site.name).at(site.place)
     return None
 
 

@@ -154,7 +154,7 @@ def _solver(part: Solver, harsh: bool, own_data: Family | None) -> list[Property
             Property("follows_the_gradient", training.follows_the_gradient, both, training.why_off_the_gradient, relies_on=("grad", "hess", "update"), shrinks=0),
             Property("agrees", training.agrees, first, training.why_disagrees, confirms=False, relies_on=_DERIVATIVES, shrinks=0),
         ]  # fmt: skip
-    if part.variant:
+    if part.variant or not part.is_main:
         return found
     one = families.FEW_GENTLE._replace(strategy=None)
     if part.has_answers:
@@ -182,12 +182,13 @@ def _answers(part: Solver, harsh: bool, own_data: Family | None) -> list[Propert
     gentle, few = families.GENTLE, families.FEW_GENTLE
     if not part.declared:  # a file may hold many slow loops
         gentle, few = gentle._replace(strategy=None), few._replace(strategy=None)
+    may_overshoot = part.declared or part.rule is None or part.rule.method == "newton"
     settings = [
         ("is_optimal", solvers.is_optimal_where_easy, gentle, Setting.GENTLE),
         ("on_many_rows", solvers.is_optimal_where_easy, families.MANY_ROWS, Setting.MANY_ROWS),
         ("on_unscaled_data", solvers.is_optimal, families.UNSCALED, Setting.UNSCALED),
         ("is_stable_on_wild_scales", solvers.is_stable, families.WILD_SCALES, Setting.WILD),
-        ("is_stable_with_leverage", solvers.is_stable, families.LEVERAGE, Setting.LEVERAGE),
+        ("is_stable_with_leverage", solvers.is_stable, families.LEVERAGE if may_overshoot else None, Setting.LEVERAGE),
         ("on_your_data", solvers.is_optimal, own_data, Setting.OWN_DATA),
         ("on_harsh_data", solvers.is_optimal, families.HARSH if harsh else None, Setting.HARSH),
     ]

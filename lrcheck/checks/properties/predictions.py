@@ -60,7 +60,7 @@ def predicting_methods(part: Solver) -> list[Routine]:
 @lru_cache(1)
 def _flaw(part: Solver | Predictor, case: Case) -> Flaw | None:
     if isinstance(part, Predictor):
-        return flaw_of_function(part, case)
+        return _flaw_of_function(part)
     instance, w, unscaled = _trained(part, case)
     if (rows := causes.spanning_case(w)) is None:
         raise Moot("training left no weights to predict with")
@@ -76,9 +76,8 @@ def _flaw(part: Solver | Predictor, case: Case) -> Flaw | None:
     return None
 
 
-def flaw_of_function(part: Predictor, case: Case) -> Flaw | None:
-    rows = causes.spanning_case(case.w)
-    assert rows is not None
+def _flaw_of_function(part: Predictor) -> Flaw | None:
+    rows = causes.rows_for_a_function(part.columns)
     values = part.value(rows)
     why = None if causes.follow(values, rows.X @ rows.w) else causes.explain(values, rows, "its result")
     if why is None and not _is_right(part, values, rows):
@@ -88,6 +87,8 @@ def flaw_of_function(part: Predictor, case: Case) -> Flaw | None:
 
 def _trained(part: Solver, case: Case) -> tuple[Any, Array, Array | None]:
     """The trained object, its weights in the units of the given columns, and the loop's own if those differ."""
+    if not (part.rule or part.reader):
+        raise Moot("its weights could not be followed to the end")
     if part.rule is None or (part.reader and part.declared):
         answer = part.solve(case)
         return answer.outcome and answer.outcome.instance, answer.w, None
@@ -141,7 +142,7 @@ def _is_right(part: Part, values: Array, rows: Case) -> bool:
 def _judge(part: Solver, results: list[tuple[_Call, Array]], rows: Case, unscaled: Array | None) -> Flaw | None:
     exact = [(call, values) for call, values in results if causes.follow(values, rows.X @ rows.w)]
     call, values = (exact or results)[0]
-    name = call.plan.routine.name.rpartition(".")[2]
+    name = call.plan.routine.own_name
     place = _last_line(partial(call.attempt, rows, False))
     first_rows = Case(rows.X[:6], rows.y[:6], rows.w)
     alone = call.attempt(first_rows, False)
@@ -187,13 +188,13 @@ def _last_line(action: Any) -> Place | None:
     (filename, last_line, _), result = writes[-1]
     same = [site for site, value in writes if np.array_equal(value.ravel(), result.ravel())]
     # Not a line of the sigmoid, which is likelier to be right than the line that uses it.
-    return next((site.place for site in same if site.filename == filename and 0 <= last_line - site.line < 10), None)
+    return next((site.place for site in same if site.filename == filename and 0 <= last_line - site.line < 10), writes[-1].site.place)
 
 
 def _first_line_that_differs(call: _Call, rows: Case, first_rows: Case) -> Place | None:
     whole = dict(_recorded(partial(call.attempt, rows, False)).writes)
     for site, value in _recorded(partial(call.attempt, first_rows, False)).writes:
-        if site in whole and value.ndim and len(value) == first_rows.n and len(whole[site]) == rows.n:
-            if not np.allclose(value, whole[site][: first_rows.n]):
-                return site.place
+        is_by_row = value.shape[:1] == (first_rows.n,) and whole.get(site, value).shape == (rows.n, *value.shape[1:])
+        if is_by_row and not np.allclose(value, whole[site][: first_rows.n]):
+            return site.place
     return None

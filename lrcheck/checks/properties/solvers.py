@@ -19,17 +19,21 @@ from lrcheck.objective import Array
 from lrcheck.solvers import fitting
 from lrcheck.usercode.values import numbers
 
+_CUT_SHORT = "its count ends it before the optimum"
 EASY = 600  # plain descent with a safe step needs a few times this condition number in updates
 
 
 def is_optimal(trial: Trial, part: Solver, case: Case) -> str | None:
     """It ends within `fit_tol` of the optimum, unless right updates were merely too few."""
+    if part in trial.unfinished and not part.declared:
+        raise Moot(_CUT_SHORT)
     goal, answer = targets.target(case, trial.standard(part)), part.solve(case)
     if (excess := goal.excess(answer.w)) <= trial.fit_tol:
         return None
     if _is_only_slow(trial, part, answer, goal) and not (
         part.reader and answers.slip(case, goal, answer.w, trial.fit_tol)
     ):
+        trial.unfinished.add(part)
         error = np.linalg.norm(answer.w - goal.w) / np.linalg.norm(goal.w)
         trial.notes.setdefault(
             ("slow", part),
@@ -62,8 +66,6 @@ def _is_past_critical_step(part: Solver, goal: Target) -> bool:
 
 
 def is_optimal_where_easy(trial: Trial, part: Solver, case: Case) -> str | None:
-    if ("slow", part) in trial.notes and case.n < 100:
-        raise Moot("its count ends it before the optimum")
     _require_easy(trial, part, case, EASY)
     return is_optimal(trial, part, case)
 
@@ -106,8 +108,8 @@ def why_not_optimal(trial: Trial, part: Solver, failures: list[Case], setting: S
 
 def _converged_answer(trial: Trial, part: Solver, case: Case, sample_weight: Array | None = None) -> Array:
     """Two runs that are cut off on their way need not agree."""
-    if part in trial.unfinished:
-        raise Moot("its count ends it before the optimum")
+    if part in trial.unfinished and not part.declared:
+        raise Moot(_CUT_SHORT)
     answer = part.solve(case, sample_weight=sample_weight)
     if (
         answer.ran_out
@@ -115,7 +117,7 @@ def _converged_answer(trial: Trial, part: Solver, case: Case, sample_weight: Arr
         and targets.target(case, trial.standard(part)).excess(answer.w) > trial.fit_tol
     ):
         trial.unfinished.add(part)
-        raise Moot("its count ends it before the optimum")
+        raise Moot(_CUT_SHORT)
     return answer.w
 
 

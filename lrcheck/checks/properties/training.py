@@ -15,6 +15,9 @@ from lrcheck.usercode import rules
 from lrcheck.usercode.source import describe_error
 
 
+_FAINTEST_RIDGE = 1e-3
+
+
 def _watch(part: Solver, case: Case) -> Watch:
     assert part.watch is not None
     known = (
@@ -70,9 +73,9 @@ def _disagreement(part: Solver, watch: Watch) -> Cause | None:
     others = [each for each in part.companions if isinstance(each, Derivative) and each.is_lawful]
     defined = [each for each in others if each.kind == "loss"] or [each for each in others if part.declared]
     recorded = losses.recorded_losses(trajectory) if part.plan.routine.uses_a_logarithm else []
-    if not recorded and part.plan.routine.uses_a_logarithm and not defined:
-        if why := losses.wrong_loss(trajectory, part.plan.routine):
-            return why
+    seeks_a_loss = part.plan.routine.uses_a_logarithm and not (recorded or defined)
+    if seeks_a_loss and (why := losses.wrong_loss(trajectory, part.plan.routine)):
+        return why
     if not (defined or recorded):
         raise Moot("it has no loss")
     if own is None:
@@ -88,9 +91,13 @@ def _disagreement(part: Solver, watch: Watch) -> Cause | None:
             whole == own.penalize_intercept or not trajectory.weights.has_intercept
         ):
             return None
+    if not watch.ridge and penalised and (abs(penalised[-1][2]) < _FAINTEST_RIDGE or not watch.rule.exact):
+        raise Moot("its penalty is too weak to show in the updates")
     place = updates.penalty_place(watch.rule)
     if penalised:
-        name, _, ridge, whole = penalised[-1]
+        name, loss_place, ridge, whole = penalised[-1]
+        if ridge < 0:
+            return cause("ridge.subtracted", l2=ridge).introduced("records a loss that ").at(loss_place)
         theirs = f"ridge l2={ridge:.6g} on these {rows} rows, intercept {'' if whole else 'not '}penalised"
         mine = f"{own.ridge_text()} (l2={watch.ridge:.6g} here)" if own.l2 and own.l2_power else own.ridge_text()
         return cause("other-objective.ridge", own=mine, other=name, theirs=theirs).at(place)

@@ -10,7 +10,7 @@ from typing import Any
 
 from lrcheck.checks.cases import Unjudged
 from lrcheck.checks.causes import updates
-from lrcheck.checks.outputs import Reader
+from lrcheck.checks.outputs import WHOLE_RESULT, Reader
 from lrcheck.checks.parts import DERIVATIVES, Derivative, Misbehaviour, Part, Solver
 from lrcheck.checks.recognition import functions, solvers, variants
 from lrcheck.checks.watches import Watch
@@ -130,7 +130,7 @@ def _functions(kinds: tuple[str, ...], routine: Routine, layout: Layout) -> list
         found = other if other.right else found
     parts = {part.kind: part for part in reversed([*found.right, *found.doubtful, *found.suspects])}
     plan = next((part.plan for part in parts.values()), default)
-    unread = {kind: Derivative(kind, kind, plan, True, reader=Reader(("result",))) for kind in kinds}
+    unread = {kind: Derivative(kind, kind, plan, True) for kind in kinds}
     return [replace(parts.get(kind, unread[kind]), name=kind) for kind in kinds]
 
 
@@ -142,9 +142,9 @@ def _solver(kind: str, routine: Routine, layout: Layout, fit_tol: float) -> list
     if not getattr(routine.owner, "fit_intercept", True):
         documented.reverse()
     others: Iterator[Plan] = islice(guesser.plans(), _OTHER_PLANS)
-    found = solvers.search(documented, lambda plan: False) if routine.code else solvers.Search()
+    found = solvers.search(documented) if routine.code else solvers.Search()
     if routine.code and not found.attempts.ran and not found.watch:
-        found = solvers.search(others, lambda plan: False)
+        found = solvers.search(others)
     plans = [found.watch.plan] if found.watch else documented
     if not found.watch and found.attempts.ran and found.attempts.ran[0] not in documented:
         plans = list(solvers.with_and_without_ones(found.attempts.ran[:2]))
@@ -173,7 +173,7 @@ def _best_reading(solver: Solver, plans: list[Plan], guesser: Guesser, fit_tol: 
             return reading if is_right else replace(reading, watch=None)
     if watch and (solver.kind == "estimator" or not readings or not is_right):
         return solver
-    return readings[0] if readings else replace(solver, plan=plans[-1], reader=Reader(("result",)))
+    return readings[0] if readings else replace(solver, plan=plans[-1], reader=WHOLE_RESULT)
 
 
 def _readings(solver: Solver, plans: list[Plan], most: int = 2) -> list[Solver]:

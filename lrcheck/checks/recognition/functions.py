@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -17,6 +17,7 @@ from lrcheck.checks.conventions import read, truth
 from lrcheck.checks.outputs import Outputs, Reader, outputs, readers
 from lrcheck.checks.parts import Derivative, Misbehaviour, Part, Predictor, answer_shape
 from lrcheck.checks.recognition.obstacles import Attempts
+from lrcheck.usercode import guessing
 from lrcheck.usercode.plans import Plan
 from lrcheck.usercode.roles import Role
 from lrcheck.usercode.watching import Limit
@@ -27,10 +28,11 @@ MOST_SUSPECTS = 16
 _PATIENCE = 40  # further plans to try once some result is right and another is not
 _LINES, _SECONDS = 10_000, 1.0
 _SEARCH_SECONDS = 3.0
+_NEIGHBOURHOODS = 3
 
 
 @dataclass
-class Findings:
+class Recognition:
     """What the search over plans came to."""
 
     right: list[Part] = field(default_factory=list)
@@ -39,28 +41,34 @@ class Findings:
     attempts: Attempts = field(default_factory=Attempts)
 
 
-def recognise(name: str, plans: Iterable[Plan], kinds: Sequence[str], most: int, declared: bool = False) -> Findings:
-    found, seen, since_right = Findings(), set(), 0
+def recognise(name: str, plans: Iterable[Plan], kinds: Sequence[str], most: int, declared: bool = False) -> Recognition:
+    found = _search(name, islice(plans, most), kinds, declared)
+    if found.right or declared:
+        return found
+    # Before any suspect is blamed, the same call in a neighbouring layout may turn out right.
+    for suspect in (part for part in found.suspects[:_NEIGHBOURHOODS] if not part.plan.seen):
+        if (other := _search(name, guessing.neighbours(suspect.plan), kinds, declared)).right:
+            return other
+    if "predict" in kinds and not any(isinstance(part, Predictor) and _is_explained(part) for part in found.suspects):
+        tried = [*found.attempts.ran, *(plan for plan, _ in found.attempts.failed)]
+        by_row = (_predictor(name, plan, row_by_row=True) for plan in islice(filter(_is_usual, tried), _PATIENCE))
+        found.right = list(islice((part for part in by_row if part and _predicts_rightly(part)), 1))
+    return found
+
+
+def _search(name: str, plans: Iterable[Plan], kinds: Sequence[str], declared: bool) -> Recognition:
+    found, seen, since_right = Recognition(), set(), 0
     deadline = time.thread_time() + _SEARCH_SECONDS
-    for plan in islice(plans, most):
-        if found.attempts and time.thread_time() > deadline:
+    for plan in plans:
+        since_right += bool(found.right)
+        if (found.right and not found.doubtful) or since_right > _PATIENCE or time.thread_time() > deadline:
             break
-        if found.right and (not found.doubtful or (since_right := since_right + 1) > _PATIENCE):
-            break
-        cases = probes(FEW_ROWS, plan.columns or USUAL_COLUMNS, CALLS)
         try:
-            first = _outputs(plan, cases[0], declared)
+            first = _outputs(plan, probes(FEW_ROWS, plan.columns or USUAL_COLUMNS, CALLS)[0], declared)
+        except TimeoutError:
+            return Recognition()
         except (Exception, SystemExit) as error:
             found.attempts.record(plan, error)
-            if isinstance(error, TimeoutError):
-                break
-            if (
-                "predict" in kinds
-                and not found.right
-                and _is_usual(plan)
-                and (by_row := _predictor(name, plan, row_by_row=True))
-            ):
-                found.right = [by_row] if _predicts_rightly(by_row) else []
             continue
         found.attempts.record(plan, None)
         if (key := (plan.has(Role.Y), *(value.tobytes() for value in first.values()))) in seen:
@@ -72,6 +80,11 @@ def recognise(name: str, plans: Iterable[Plan], kinds: Sequence[str], most: int,
         elif len(found.suspects) < MOST_SUSPECTS:
             found.suspects += others
     return found
+
+
+def _is_explained(part: Predictor) -> bool:
+    rows = predictions.rows_for_a_function(part.columns)
+    return predictions.explain(part.value(rows), rows, "") is not None
 
 
 def _is_usual(plan: Plan) -> bool:
@@ -159,33 +172,21 @@ def _predictor(name: str, plan: Plan, row_by_row: bool) -> Predictor | None:
         return None
     predictor = Predictor("predict", name, plan, row_by_row=row_by_row)
     with suppress(Misbehaviour, Moot):
-        if Limit(_LINES, _SECONDS).run(lambda: predictor.value(spanning_rows(plan))) is not None:
+        if Limit(_LINES, _SECONDS).run(lambda: predictor.value(predictions.rows_for_a_function(plan.columns))) is not None:
             return predictor
     return None
 
 
-def spanning_rows(plan: Plan) -> Case:
-    rows = predictions.spanning_case(probes(FEW_ROWS, 3, 1)[0].with_columns(plan.columns).w)
-    assert rows is not None
-    return rows
-
-
 def _predicts_rightly(part: Predictor) -> bool:
-    rows = spanning_rows(part.plan)
+    rows = predictions.rows_for_a_function(part.columns)
     return predictions.follow(part.value(rows), rows.X @ rows.w)
 
 
-def distinct(parts: Iterable[Part]) -> Iterator[Part]:
-    """The first of each kind."""
-    kinds = set()
-    for part in parts:
-        if part.kind not in kinds:
-            kinds.add(part.kind)
-            yield part
-
-
-def is_constant(part: Derivative) -> bool:
+def is_unfinished(part: Derivative) -> bool:
+    """Whether it computes nothing, and returns the same on any input."""
+    if part.plan.routine.code is None or part.plan.routine.names - {"np", "zeros", "shape", "size", "len"}:
+        return False
     with suppress(Misbehaviour, Moot):
         values = [part.value(case) for case in probes(FEW_ROWS, part.columns or USUAL_COLUMNS, 3)]
-        return bool(np.isfinite(values).all() and not np.ptp(values, axis=0).any())
+        return bool(np.isfinite(values).all() and not np.ptp(values))
     return False

@@ -16,21 +16,23 @@ class Attempts:
 
     ran: list[Plan] = field(default_factory=list)
     failed: list[tuple[Plan, BaseException]] = field(default_factory=list)
+    slips: list[Plan] = field(default_factory=list)
 
-    def record(self, plan: Plan, error: BaseException | None) -> None:
+    def record(self, plan: Plan, error: BaseException | None, call_was_right: bool = False) -> None:
         if error is None:
             self.ran.append(plan)
-        else:
-            self.failed.append((plan, error))
+            return
+        self.failed.append((plan, error))
+        is_past_the_data = call_was_right and isinstance(error, TypeError) and _is_self_contained(plan)
+        if is_past_the_data or _is_a_slip(plan.routine, error):
+            self.slips.append(plan)
 
     def __len__(self) -> int:
         return len(self.ran) + len(self.failed)
 
     def own_fault(self) -> Plan | None:
         """A plan that meets an error which no input could have avoided, if none ran."""
-        return (
-            None if self.ran else next((plan for plan, error in self.failed if _is_a_slip(plan.routine, error)), None)
-        )
+        return None if self.ran else next(iter(self.slips), None)
 
     def reason(self, routine: Routine) -> str:
         if not self.failed:
@@ -51,6 +53,13 @@ def _depth(error: BaseException) -> int:
     return place.line if place else 0
 
 
+def _is_self_contained(plan: Plan) -> bool:
+    """Whether nothing in the call is our guess, or our stand-in."""
+    routine = plan.routine
+    has_stand_ins = routine.uses_an_absent_package or any(fill.invented for fill in plan.fills.values())
+    return routine.program is not None and not has_stand_ins and not routine.is_loop
+
+
 def _is_a_slip(routine: Routine, error: BaseException) -> bool:
     """A name that nothing defines, or a call of the author's own function with the wrong arguments."""
     program = routine.program
@@ -66,5 +75,6 @@ def _is_a_slip(routine: Routine, error: BaseException) -> bool:
         return error.name not in stored | program.stored_attributes and "setattr" not in routine.names
     if isinstance(error, TypeError):
         own = {code.co_qualname for code in routine.reach[1:]}
-        return str(error).partition("() ")[0] in own
+        uses_a_builtin_as_a_value = "builtin_function_or_method" in str(error) and "*" not in program.bound_names
+        return str(error).partition("() ")[0] in own or uses_a_builtin_as_a_value
     return False

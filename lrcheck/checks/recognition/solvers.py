@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,6 +17,7 @@ from lrcheck.checks.parts import Misbehaviour, Solver, guarded
 from lrcheck.checks.recognition.obstacles import Attempts
 from lrcheck.checks.watches import Watch
 from lrcheck.objective import Array
+from lrcheck.usercode import guessing
 from lrcheck.usercode.plans import Plan
 from lrcheck.usercode.roles import Role
 from lrcheck.usercode.routines import Outcome
@@ -26,7 +27,7 @@ from lrcheck.usercode.watching import Limit
 
 MOST_PLANS = 400
 _MOST_SUSPECTS = 8
-_IDLE_RUNS = 6  # that end well with nothing changing in any loop, before we conclude that it does not train
+_IDLE_RUNS = 10  # that end well with nothing changing in any loop, before we conclude that it does not train
 _ANSWER_LINES, _ANSWER_SECONDS = 200_000, 1.0
 
 
@@ -37,12 +38,12 @@ class Search:
     attempts: Attempts = field(default_factory=Attempts)
 
 
-def search(plans: Iterable[Plan], binding: Callable[[Plan], bool], most: int = MOST_PLANS) -> Search:
-    """Code is judged by its best layout, unless `binding` says that a plan is how it is really called."""
+def search(plans: Iterable[Plan]) -> Search:
+    """Code is judged by its best layout, unless a plan is how it is really called."""
     found, seen, interrupted = Search(), set(), None
-    for plan in islice(plans, most):
+    for plan in islice(plans, MOST_PLANS):
         watch = Watch.of(plan)
-        found.attempts.record(plan, watch.error)
+        found.attempts.record(plan, watch.error, watch.computed_the_gradient)
         if (key := _fingerprint(watch)) is None:
             if len(found.attempts.ran) >= _IDLE_RUNS and not seen:
                 break
@@ -54,26 +55,38 @@ def search(plans: Iterable[Plan], binding: Callable[[Plan], bool], most: int = M
             if watch.error is None:
                 return replace(found, watch=_with_intercept(watch))
             interrupted = interrupted or watch
-        elif binding(plan) and (watch.error is None or watch.trajectories):
+        elif plan.seen and (watch.error is None or watch.trajectories):
             found.suspects.insert(0, watch)
-            return replace(found, watch=watch if updates.fault(watch) else interrupted)
+            return replace(found, watch=_explained(watch) or interrupted)
         else:
             found.suspects.append(watch)
         if len(seen) >= _MOST_SUSPECTS:
             break
-    best = interrupted or _likeliest_fault(found.suspects)
+    best = interrupted or (_likeliest_fault(found.suspects) if found.suspects else None)
     return replace(found, watch=best and _with_intercept(best))
 
 
 def _likeliest_fault(suspects: list[Watch]) -> Watch | None:
-    """A wrong layout can make right code climb or broadcast, so such causes count only if every layout fails."""
-    faulty = []
-    for watch in sorted(suspects, key=lambda each: each.rule is None):
-        if why := updates.fault(watch):
-            if why.key not in updates.VAGUE:
+    """The run that can be explained, unless the same call in a neighbouring layout turns out right."""
+    explained = [each for each in map(_explained, sorted(suspects, key=lambda each: each.rule is None)) if each]
+    # A wrong layout can make right code climb or broadcast, so such causes count only under the likeliest.
+    is_vague = {each: why.key in updates.VAGUE for each in explained if (why := updates.fault(each))}
+    credible = [each for each in explained if not is_vague[each]] or (explained if _explained(suspects[0]) else [])
+    if not credible:
+        return None
+    if credible[0].rule is None:
+        for watch in map(Watch.of, guessing.neighbours(credible[0].plan)):
+            if watch.error is None and watch.rule and not updates.fault(watch):
                 return watch
-            faulty.append(watch)
-    return faulty[0] if faulty and len(faulty) == len(suspects) else None
+    return credible[0]
+
+
+def _explained(watch: Watch) -> Watch | None:
+    """Tiny steps stay where many formulas agree, so a larger one may show which it is."""
+    why = updates.fault(watch)
+    if watch.rule is None and (why is None or why.key in updates.VAGUE) and (larger := watch.with_larger_steps):
+        return larger if larger.rule is None and updates.fault(larger) else watch if why else None
+    return watch if why else None
 
 
 def _fingerprint(watch: Watch) -> tuple[object, ...] | None:

@@ -12,6 +12,7 @@ from lrcheck.usercode.roles import Role
 from lrcheck.usercode.routines import Slot
 
 RAISED = 0.7
+FAINT = 1e-3  # a weaker penalty may not show in the updates
 
 
 def strengths(plan: Plan, fixed: frozenset[str]) -> dict[Slot, float]:
@@ -22,20 +23,20 @@ def strengths(plan: Plan, fixed: frozenset[str]) -> dict[Slot, float]:
     return {slot: value for slot, value in values.items() if type(value) in (int, float)}
 
 
-def raised(plan: Plan, fixed: frozenset[str], only_zeros: bool = True) -> tuple[Plan, str] | None:
+def raised(plan: Plan, fixed: frozenset[str], only_faint: bool = True) -> tuple[Plan, str] | None:
     """The plan with its strengths above zero, and those settings in words."""
-    changes = {slot: RAISED for slot, value in strengths(plan, fixed).items() if not (value and only_zeros)}
+    changes = {slot: RAISED for slot, value in strengths(plan, fixed).items() if value < FAINT or not only_faint}
     if not changes:
         return None
     return plan.with_settings(changes), listing(dict.fromkeys(f"{slot.name}={RAISED}" for slot in changes))
 
 
 def raised_functions(parts: list[Part], fixed: frozenset[str]) -> list[Part]:
-    """Second looks at the functions, if any has a strength of zero. All get the same, so that they can be compared."""
+    """Second looks at the functions, if any has a strength near zero. All get the same, so that they can be compared."""
     functions = [part for part in parts if isinstance(part, Derivative) and not part.variant]
-    if all(value for part in functions for value in strengths(part.plan, fixed).values()):
+    if all(value >= FAINT for part in functions for value in strengths(part.plan, fixed).values()):
         return []
-    found = ((part, raised(part.plan, fixed, only_zeros=False)) for part in functions)
+    found = ((part, raised(part.plan, fixed, only_faint=False)) for part in functions)
     return [replace(part, plan=each[0], variant=each[1], companions=[]) for part, each in found if each]
 
 
