@@ -21,7 +21,7 @@ from lrcheck.usercode.roles import Role
 from lrcheck.usercode.routines import Outcome
 from lrcheck.usercode.rules import Rule
 from lrcheck.usercode.trajectories import Design, Trajectory, trajectories
-from lrcheck.usercode.watching import Recorder
+from lrcheck.usercode.watching import Recorder, Write
 
 MANY_ROWS = 70  # more than two of the usual batches
 PASSES, LINES, SECONDS = 26, 8000, 1.0
@@ -38,6 +38,7 @@ class Watch:
     recording: Recorder
     outcome: Outcome | None
     error: BaseException | None
+    is_second_look: bool = False  # at a loop whose choice of rows has been judged
 
     @classmethod
     def of(
@@ -68,14 +69,16 @@ class Watch:
             return None
         return Design(self.case.X[:, 1:], self.case.y, plan.intercept if plan.ones else None)
 
-    @property
-    def computed_the_gradient(self) -> bool:
-        """At its start, which shows that the data came in the layout that it expects."""
+    def holds_the_first_gradient(self, writes: list[Write]) -> bool:
+        """Whether a line writes the true gradient at zero, or at the start that was given."""
+        values = [value.ravel() for _, value in writes if 1 < value.size <= len(self.case.w)]
+        return any(len(value) == len(form) and np.allclose(value, form) for value in values for form in self._first_gradients)
+
+    @cached_property
+    def _first_gradients(self) -> list[Array]:
         X, y = self.case.X, self.case.y
-        gradients = [rules.true_gradient(X, y, w) for w in (0 * self.case.w, self.case.w)]
-        forms = [form / divisor for g in gradients for form in (g, g[1:], -g, -g[1:]) for divisor in (1, len(y))]
-        values = [value.ravel() for _, value in self.recording.writes[-50:]] if self.error else []
-        return any(len(value) == len(form) > 1 and np.allclose(value, form) for value in values for form in forms)
+        gradients = [rules.true_gradient(X, y, w) for w in (0 * self.case.w, self.case.w, np.r_[0, self.case.w[1:]])]
+        return [form / divisor for g in gradients for form in (g, g[1:]) for divisor in (1, -1, len(y), -len(y))]
 
     @cached_property
     def trajectories(self) -> list[Trajectory]:
@@ -92,10 +95,10 @@ class Watch:
     def rule(self) -> Rule | None:
         """The right formula that fits, if any does. Its step, penalty and rows are not yet judged."""
         rough = None
-        for rule in rules.rules(self.likely_trajectories):
+        for rule in filter(_is_credible, rules.rules(self.likely_trajectories)):
             if rule.exact:
                 return rule
-            rough = rough or (rule if rule.trajectory.feeds_the_logits else None)
+            rough = rough or rule
         # Code may model class 0 throughout, with every sign to match.
         flipped = [
             replace(each, design=replace(each.design, y=1 - each.design.y)) for each in self.likely_trajectories[:2]
@@ -109,6 +112,7 @@ class Watch:
         if self.given is None:
             return None
         watch = Watch.of(self.plan, training_probe(MANY_ROWS, self.plan.columns))
+        watch.is_second_look = True
         is_same = self.rule and watch.rule and watch.rule.trajectory.weights == self.rule.trajectory.weights
         return watch if is_same else None
 
@@ -207,3 +211,11 @@ class Watch:
         if self.rule is None or self.reduction is None:
             return None
         return self.rule.step * (self.rule.trajectory.batch_size / rows if self.reduction == "mean" else 1)
+
+
+def _is_credible(rule: Rule) -> bool:
+    """Variables that were not seen to feed the logits may be any numbers, and with enough terms some will fit."""
+    if rule.trajectory.feeds_the_logits:
+        return True
+    is_plain = len(rule.shares) == 1 and (rule.step > 0 or len(rule.trajectory.passes) > 2)
+    return rule.exact and (is_plain or (len(rule.shares) <= 3 and min(rule.shares.values()) > 0))

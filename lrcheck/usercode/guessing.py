@@ -91,6 +91,7 @@ class Guesser:
             is_seen = sample is not None and all(fill.form for fill in casting.values() if fill.role in (X, Y, W))
             for intercept, ones in self._intercepts(fills, sample):
                 plan = Plan(self.routine, fills, intercept, ones, labels, style.columns, instance, is_seen)
+                plan = replace(plan, called_at=self.sighting and self.sighting.place)
                 if style.columns and sample and sample.width:  # the call's own width, however X is padded
                     plan = replace(plan, columns=sample.width + (not ones))
                 if features := plan.slots(Role.FEATURE):
@@ -152,7 +153,7 @@ class Guesser:
             for fills in (
                 fills for fills in options.values() if [(fill.role, fill.form) for fill in fills] == [(X, None)]
             ):
-                fills += [Fill(Role.TABLE), Fill(Role.PAIRS)]
+                fills += [Fill(Role.TABLE), Fill(Role.PAIRS), Fill(Role.TABLE, value=0)]
         for index, slot in enumerate(
             slot for slot, fills in options.items() if fills and fills[0].role == Role.FEATURE and not fills[0].form
         ):

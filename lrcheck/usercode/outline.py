@@ -18,11 +18,25 @@ def flattened(statements: list[Statement], main: bool) -> list[Statement]:
     flat = []
     for statement in statements:
         node = statement.node
-        if not (isinstance(node, ast.If) and reads(node.test) == {"__name__"}):
+        is_main_block = isinstance(node, ast.If) and reads(node.test) == {"__name__"}
+        if is_main_block and not main:
+            continue
+        if isinstance(node, ast.If | ast.With | ast.Try) and (is_main_block or _only_wraps_a_loop(node)):
+            inner = [*_openings(node), *node.body]
+            flat += flattened([Statement(each, statement.filename) for each in inner], main)
+        else:
             flat.append(statement)
-        elif main:
-            flat += [Statement(inner, statement.filename) for inner in node.body]
     return flat
+
+
+def _only_wraps_a_loop(node: ast.stmt) -> bool:
+    """Taken apart, it sets up what its loop needs even if the file that it opens is missing."""
+    return not isinstance(node, ast.If) and any(loops_within(node))
+
+
+def _openings(node: ast.stmt) -> list[ast.stmt]:
+    items = [item for item in node.items if item.optional_vars] if isinstance(node, ast.With) else []
+    return [ast.copy_location(ast.Assign([item.optional_vars], item.context_expr), node) for item in items]  # type: ignore[list-item]
 
 
 def reads(node: ast.AST) -> set[str]:

@@ -11,6 +11,7 @@ import numpy as np
 from lrcheck.objective import Array, residual
 from lrcheck.usercode.roles import Role
 from lrcheck.usercode.routines import Outcome, Routine, Slot
+from lrcheck.usercode.source import Place
 from lrcheck.usercode.values import kept
 
 BUDGET = 25  # updates, or passes over the rows: enough to read a rule from
@@ -57,6 +58,7 @@ class Plan:
     columns: int | None = None  # the only number of weights that it runs with
     instance: Any = None
     seen: bool = False  # the forms are those of a real call
+    called_at: Place | None = None  # where that call is
 
     def has(self, role: Role) -> bool:
         return any(fill.role == role for fill in self.fills.values())

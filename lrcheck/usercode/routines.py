@@ -41,6 +41,7 @@ class Sighting(NamedTuple):
     values: dict[Slot, Any]
     instance: Any = None
     changing: frozenset[Slot] = frozenset()  # numbers that differed in a later call
+    place: Place | None = None
 
 
 @dataclass(eq=False)
@@ -208,7 +209,8 @@ class Routine:
         changing = {
             slot for slot, value in last.items() if isinstance(value, float) and not _same(first.get(slot), value)
         }
-        return Sighting(last if self.code and not self.loops else first, self._instance(calls[0]), frozenset(changing))
+        place = calls[0].caller and calls[0].caller.place
+        return Sighting(first if self.loops else last, self._instance(calls[0]), frozenset(changing), place)
 
     def own_sightings(self) -> list[Sighting]:
         """How its own file calls it."""

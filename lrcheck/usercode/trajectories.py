@@ -222,7 +222,9 @@ def changing_variables(passes: list[Pass]) -> list[str]:
         later = [each.after[key] for each in passes[:UPDATES_READ] if key in each.after]
         changes = any(value.size != start.size or (value.ravel() != start.ravel()).any() for value in later)
         grows = len(later) > 2 and later[0].size < later[1].size < later[2].size
-        if changes and not grows and (start.size > 1 or any((value % 1).any() for value in later)):
+        whole = key.removesuffix("[-1]")
+        is_a_cell = whole != key and all(each.after.get(whole, start).size == passes[0].before.get(whole, start).size for each in passes[:2])
+        if changes and not (grows or (is_a_cell and whole in passes[0].before)) and (start.size > 1 or any((value % 1).any() for value in later)):
             found.append(key)
     return found
 

@@ -67,6 +67,7 @@ class Pass:
 class Call(NamedTuple):
     arguments: dict[str, Any]
     globals: dict[str, Any]
+    caller: Site | None
 
 
 @contextmanager
@@ -142,7 +143,9 @@ class CallLog(Limit):
         if not code.co_name.startswith("<") and len(self.calls[code]) < _CALLS_KEPT:
             names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
             arguments = {name: kept(value) for name, value in frame.f_locals.items() if name in names}
-            self.calls[code].append(Call(arguments, dict(frame.f_globals)))
+            back = frame.f_back
+            caller = Site(back.f_code.co_filename, back.f_lineno, "") if back and is_users_frame(back) else None
+            self.calls[code].append(Call(arguments, dict(frame.f_globals), caller))
         return self._count
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from lrcheck.checks.cases import FEW_ROWS, Case, extremes, probes
-from lrcheck.checks.causes.formulas import FORMULAS, sigmoid
+from lrcheck.checks.causes.formulas import FORMULAS, PENALTIES, sigmoid
 from lrcheck.checks.causes.words import Cause
 from lrcheck.checks.conventions import truth
 from lrcheck.checks.parts import Derivative, Misbehaviour, Part
@@ -37,13 +38,25 @@ def first_wrong_line(samples: list[Sample], why: Cause) -> Site | None:
             continue
         if why.code == "broadcasting" and rows > 1 and written[0][site][0].size == rows**2:
             return site
-        for view in (0, 1):
-            values = np.concatenate([each[site][view] for each in written])
-            for stage in stages[0]:
-                right, wrong = (np.concatenate([np.ravel(each[stage][side]) for each in stages]) for side in (0, 1))
-                if proportional(values, wrong) and not proportional(values, right):
-                    return site
+        for values, stage in _readings(samples, [each[site] for each in written], list(stages[0])):
+            right, wrong = (np.concatenate([np.ravel(each[stage][side]) for each in stages]) for side in (0, 1))
+            if proportional(values, wrong) and not proportional(values, right):
+                return site
     return None
+
+
+def _readings(samples: list[Sample], written: list[tuple[Array, Array]], stages: list[str]) -> Iterator[tuple[Array, str]]:
+    """What a line's values would be at each stage: as they stand, or carried on to the result by right steps."""
+    for view in (0, 1):
+        yield from ((np.concatenate([each[view] for each in written]), stage) for stage in stages)
+    by_row = [(each[1], sample.case) for each, sample in zip(written, samples) if len(each[1]) == sample.case.n > 1]
+    if len(by_row) < len(samples):
+        return
+    if samples[0].right.ndim == 0:
+        yield np.array([values.sum() for values, _ in by_row]), "result"
+    elif samples[0].right.ndim == 1:
+        yield np.concatenate([values @ case.X for values, case in by_row]), "result"
+        yield np.concatenate([(values - case.y) @ case.X for values, case in by_row]), "result"
 
 
 def proportional(one: Array, other: Array) -> bool:
@@ -69,6 +82,11 @@ def _stages(sample: Sample, why: Cause) -> dict[str, tuple[Array, Array]]:
     if right.ndim == 1:
         stages["slopes"], stages["intercept"] = (right[1:], wrong[1:]), (right[:1], wrong[:1])
         stages["intercept last"] = (np.roll(right, -1), np.roll(wrong, -1))
+    if why.key == "other-penalty.term":
+        term = PENALTIES[why.measurements["name"]][right.ndim]
+        for name, w in {"penalty": case.w, "penalty on slopes": case.w[1:]}.items():
+            for form, wrong_term in {"": np.asarray(term(w)), " as a number": np.ravel(term(w))[:1]}.items():
+                stages[name + form] = (0 * wrong_term, wrong_term)
     for formula in (formula for formula in FORMULAS if formula.cause == why):
         z, seen_z, seen_y = case.X @ case.w, *formula.view(case)
         stages["logits"] = (z, seen_z)

@@ -21,7 +21,7 @@ def spanning_case(w: Array) -> Case | None:
     logits = np.sort([*_LOGITS, w[0] - 0.01, w[0] + 0.01, -w[0] / 2 + 0.07])
     X = np.random.default_rng(0).normal(size=(len(logits), len(w) - 1))
     X += np.outer(logits - w[0] - X @ w[1:], w[1:] / (w[1:] @ w[1:]))
-    return Case(np.c_[np.ones(len(X)), X], 1.0 * (logits > 0), w)
+    return Case(np.c_[np.ones(len(X)), X], np.arange(len(X)) % 2.0, w)
 
 
 def rows_for_a_function(columns: int | None) -> Case:

@@ -13,6 +13,7 @@ from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.checks.conventions import truth
 from lrcheck.checks.parts import Derivative, Misbehaviour
 from lrcheck.results import listing
+from lrcheck.usercode.roles import Role
 
 LOGITS = (5, 8, 10, 12, 15, 17, 20, 25, 30, 35, 38, 50, 80, 90, 110, 200, 300, 400, 600, 700, 720, 800, 1e3, 1e4, 1e5)
 
@@ -40,6 +41,18 @@ def uneven_rows(part: Derivative, case: Case) -> Cause | None:
         return cause("rows-left-out.ignored", which=which, rows=case.n)
     odd = int(np.abs(shares - np.median(shares)).argmax())
     return cause("row-weights.uneven", row=tried[odd], rows=case.n, weight=shares[odd] / np.median(shares))
+
+
+def swapped_arguments(part: Derivative) -> Cause | None:
+    """The function is right, and the call that we saw is not."""
+    plan = part.plan
+    labels, probabilities = plan.slots(Role.Y), plan.slots(Role.P)
+    if not (plan.called_at and labels and probabilities):
+        return None
+    fills = {labels[0]: plan.fills[probabilities[0]], probabilities[0]: plan.fills[labels[0]]}
+    swapped = replace(plan, fills=plan.fills | fills)
+    is_right = any(replace(part, plan=swapped, sign=sign).is_lawful for sign in (1, -1))
+    return cause("swapped-arguments.call").at(plan.called_at) if is_right else None
 
 
 def clipped_result(part: Derivative) -> Cause | None:

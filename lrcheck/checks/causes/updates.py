@@ -57,7 +57,7 @@ def _fault_without_rule(watch: Watch) -> Cause | None:
         for trajectory in [*whole, *sampled]:
             if why := explain(trajectory):
                 return _located(why, trajectory)
-    return _growing_weights(watch)
+    return _growing_weights(watch) or _still_weights(watch)
 
 
 def _located(why: Cause, trajectory: Trajectory) -> Cause:
@@ -144,7 +144,7 @@ def _wrong_rows(watch: Watch, rule: Rule) -> Cause | None:
         if trajectory.batches and missing.tolist() in ([0], [total - 1]):  # any more may be held out on purpose
             which = "the last row" if missing[0] else "row 0"
             return cause("rows-left-out.ignored", which=which, rows=total).at(trajectory.loop.place)
-    return _uneven_visits(watch, rule) if trajectory.batch_size == 1 else None
+    return _uneven_visits(watch, rule) if trajectory.batch_size == 1 and not watch.is_second_look else None
 
 
 def _uneven_visits(watch: Watch, rule: Rule) -> Cause | None:
@@ -353,8 +353,10 @@ def _other_factor(trajectory: Trajectory) -> Cause | None:
         for key, factors in [("wrong-link.variable", np.array(written) - labels), ("wrong-residual.variable", np.array(written))]:
             pulls = np.array([each @ A for each, (A, _) in zip(factors, data)])
             fit = rules.fit_terms(trajectory.moves, {"pull": pulls}, rules.penalties(trajectory), rules.rounding(trajectory))
-            is_weighted = np.allclose(factors / residuals, factors[0] / residuals[0], rtol=1e-4)  # which is a choice
-            if fit and fit.exact and not is_weighted:
+            is_weighted = np.allclose(factors / residuals, factors[0] / residuals[0], rtol=1e-4)
+            smoothing = factors - residuals
+            is_smoothed = np.allclose(smoothing, smoothing[0], atol=1e-9) and np.abs(smoothing).max() < 0.4
+            if fit and fit.exact and not (is_weighted or is_smoothed):  # each of those is a choice
                 return cause(key, name=site.name).at(site.place)
     return None
 
@@ -364,6 +366,22 @@ def _uphill(trajectory: Trajectory) -> Cause | None:
     if len(climbs) >= 8 and climbs.all() and not trajectory.batches and trajectory.feeds_the_logits:
         return cause("sign.uphill").at(update_place(trajectory))
     return None
+
+
+def _still_weights(watch: Watch) -> Cause | None:
+    """A loop that computes the true gradient at its start, again and again."""
+    for loop, passes in watch.recording.passes.items() if watch.error is None else ():
+        if len(passes) > len(watch.case.y) and all(watch.holds_the_first_gradient(each.writes) for each in passes):
+            return cause("wrong-step.still").at(_update_after(watch, loop) or loop.place)
+    return None
+
+
+def _update_after(watch: Watch, loop: Loop) -> Place | None:
+    """The update may have slipped out of the loop."""
+    recording = Watch.of(watch.plan.shortened(), watch.case).recording
+    state = recording.passes[loop][0].before if recording.passes[loop] else {}
+    later = (each for each in recording.writes if each.site.filename == loop.code.co_filename and each.site.line > loop.last_line)
+    return next((site.place for site, value in later if site.name in state and value.size > 1), None)
 
 
 def _growing_weights(watch: Watch) -> Cause | None:

@@ -140,6 +140,7 @@ def why_not_logistic(trial: Trial, part: Derivative, failures: list[Case]) -> Ca
 def why_unlawful(part: Derivative) -> Cause:
     """For a part that is wrong even on ordinary input."""
     experiments = [
+        partial(somewhere.swapped_arguments, part),
         lambda: Inquiry(part).explain(),
         partial(somewhere.clipped_result, part),
         partial(somewhere.uneven_rows, part, probes(FEW_ROWS, part.columns or COLUMNS, 1)[0]),

@@ -137,7 +137,7 @@ class Trainings:
             name = routine.name + (f" with {_differences(watch.plan, watches[0].plan)}" if index else "")
             found = [Solver(_kind(routine), name, watch.plan, watch=watch, is_main=index < own)]
             if watch.rule and (raised := variants.raised(watch.plan, frozenset(self.inventory.fixed))):
-                second = Watch.of(raised[0])
+                second = replace(Watch.of(raised[0]), is_second_look=True)
                 if second.rule or updates.fault(second):
                     found.append(replace(found[0], plan=second.plan, variant=raised[1], watch=second))
             self.inventory.accept(routine, found)

@@ -59,7 +59,7 @@ class Inventory:
         """Whether the numbers are those of a model that the author may well have meant."""
         if why.key == "other-penalty.l1":
             return bool(why.measurements["share"] > 0)
-        if why.key == "row-weights.classes":
+        if why.key in ("row-weights.classes", "label-coding.smoothed"):
             return True
         could_be_softmax = self.has_several_classes and why.code in ("other-loss", "wrong-link", "unexplained")
         return could_be_softmax or roles.names_another_model(routine.own_name) or (

@@ -43,8 +43,10 @@ def search(plans: Iterable[Plan]) -> Search:
     found, seen, interrupted = Search(), set(), None
     for plan in islice(plans, MOST_PLANS):
         watch = Watch.of(plan)
-        found.attempts.record(plan, watch.error, watch.computed_the_gradient)
+        found.attempts.record(plan, watch.error, watch.holds_the_first_gradient(watch.recording.writes[-50:]))
         if (key := _fingerprint(watch)) is None:
+            if not seen and plan.has(Role.BUDGET) and updates.fault(watch):
+                return replace(found, watch=watch)
             if len(found.attempts.ran) >= _IDLE_RUNS and not seen:
                 break
             continue
@@ -68,10 +70,13 @@ def search(plans: Iterable[Plan]) -> Search:
 
 def _likeliest_fault(suspects: list[Watch]) -> Watch | None:
     """The run that can be explained, unless the same call in a neighbouring layout turns out right."""
-    explained = [each for each in map(_explained, sorted(suspects, key=lambda each: each.rule is None)) if each]
-    # A wrong layout can make right code climb or broadcast, so such causes count only under the likeliest.
-    is_vague = {each: why.key in updates.VAGUE for each in explained if (why := updates.fault(each))}
-    credible = [each for each in explained if not is_vague[each]] or (explained if _explained(suspects[0]) else [])
+    accounts = {each: _explained(each) for each in sorted(suspects, key=lambda each: each.rule is None)}
+    explained = {watch: why for watch in accounts.values() if watch and (why := updates.fault(watch))}
+    credible = [watch for watch, why in explained.items() if why.key not in updates.VAGUE]
+    # A wrong layout can make right code climb or broadcast, so such causes count only if no layout does better.
+    unexplained = [watch for watch, account in accounts.items() if account is None]
+    if not any(each.feeds_the_logits for watch in unexplained for each in watch.trajectories):
+        credible = credible or list(explained)
     if not credible:
         return None
     if credible[0].rule is None:
