@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -62,8 +63,12 @@ class Format:
             text = pc.if_else(pc.match_substring_regex(text, groups), pc.replace_substring_regex(text, sign, ""), text)
         if self.decimal == ".":
             return text
-        # Swapping the two signs in the column's bytes is ten times as fast as in each cell.
-        text, signs = text.cast(pa.large_string()).combine_chunks(), f".{self.decimal}".encode()
-        *layout, characters = text.buffers()
-        swapped = pa.py_buffer(bytes(characters or b"").translate(bytes.maketrans(signs, signs[::-1])))
-        return pa.chunked_array([pa.Array.from_buffers(text.type, len(text), [*layout, swapped], offset=text.offset)])
+        return pa.chunked_array([_swapped(chunk, ord("."), ord(self.decimal)) for chunk in text.chunks], text.type)
+
+
+def _swapped(text: pa.Array, one: int, other: int) -> pa.Array:
+    """Swapping two signs in the column's bytes is ten times as fast as in each cell."""
+    *layout, characters = text.buffers()
+    codes = np.frombuffer(characters or b"", np.uint8)
+    flips = ((codes == one) | (codes == other)) * np.uint8(one ^ other)
+    return pa.Array.from_buffers(text.type, len(text), [*layout, pa.py_buffer(codes ^ flips)], offset=text.offset)

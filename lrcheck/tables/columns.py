@@ -90,8 +90,7 @@ def read_column(name: str, cells: pa.ChunkedArray, form: Format, category: bool)
 
 def _floats(cells: pa.ChunkedArray) -> Array:
     """An array of our own, with NaN for null."""
-    chunks = cells.cast(pa.float64(), safe=False).chunks
-    return np.concatenate([np.empty(0), *(chunk.to_numpy(zero_copy_only=False) for chunk in chunks)])
+    return np.require(cells.cast(pa.float64(), safe=False).to_numpy(), requirements="W")
 
 
 def _numeric(name: str, numbers: Array) -> Column:

@@ -20,7 +20,6 @@ from lrcheck.tables.files import read_source
 from lrcheck.tables.target import only_two_valued, outcomes
 
 PRESETS = {"iris": (0, "virginica"), "iris2": (50, "versicolor")}  # the first row, and the positive class
-LONG = 20_000  # from this many rows, columns are worth reading in threads
 
 Names = str | int | Sequence[str | int]
 
@@ -108,7 +107,9 @@ def read_table(
     notes += [f"{_spoken(name)} (excluded)" for name in excluded]
     wanted = cells.keys() - excluded if features is None or not target else {target, weight, *chosen}
     categories = _find_all(categorical, cells)
-    columns = _read_columns({name: cells[name] for name in cells if name in wanted}, form, categories)
+    names = [name for name in cells if name in wanted]
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        columns = dict(zip(names, pool.map(lambda n: read_column(n, cells[n], form, n in categories), names)))
 
     target = target or only_two_valued([c for name, c in columns.items() if name not in {weight, *chosen}], table)
     if features is None:
@@ -158,15 +159,6 @@ def _find_all(wanted: Names, names: Collection[str]) -> list[str]:
     """Each item is one name, or several with commas between."""
     items = [str(wanted)] if isinstance(wanted, str | int) else map(str, wanted)
     return [_find(name, names) for item in items for name in ([item] if item in names else item.split(",")) if name]
-
-
-def _read_columns(cells: dict[str, pa.ChunkedArray], form: Format, categories: list[str]) -> dict[str, Column]:
-    def read(name: str) -> Column:
-        return read_column(name, cells[name], form, name in categories)
-
-    is_long = any(len(column) >= LONG for column in cells.values())
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        return dict(zip(cells, pool.map(read, cells) if is_long else map(read, cells)))
 
 
 def _usable(columns: list[Column], names: list[str], categories: list[str], notes: list[str]) -> list[str]:

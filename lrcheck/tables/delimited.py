@@ -1,6 +1,5 @@
 """Delimited text as a table of cells. Arrow does all the splitting, and infers nothing."""
 
-import io
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -22,6 +21,7 @@ BLOCK_BYTES, MAX_BLOCK_BYTES = 2**20, 2**31 - 1
 MOST_LABELS = 50  # a column with more values than this holds no labels
 _SPLITTABLE = re.compile(rf"[{DELIMITERS}]|\d \d")
 _LINE_END = "\r\n?|\n"
+LINE = rb"[^\r\n]*+(?:\r\n?|\n|\Z)"
 
 
 class Grid(NamedTuple):
@@ -31,22 +31,13 @@ class Grid(NamedTuple):
     uneven: dict[int, csv.InvalidRow]  # by line, the records that have another number of cells
 
 
-def first_lines(content: bytes, count: int) -> list[bytes]:
-    """Of any kind of line end, without a pass over the whole text."""
-    size = io.DEFAULT_BUFFER_SIZE
-    while len(lines := content[:size].splitlines(keepends=True)) <= count and size < len(content):
-        size *= 4
-    return lines[:count]
-
-
-def head_lines(content: bytes) -> list[bytes]:
+def head_of(content: bytes) -> bytes:
     """Any blank lines and comments at the top, and then enough lines to decide on."""
-    preamble = re.match(rb"(?:(?:#[ #][^\r\n]*)?[\r\n])*+", content)
-    return first_lines(content, HEAD + len(preamble[0].splitlines() if preamble else ()))
+    found = re.match(rb"(?:(?:#[ #][^\r\n]*)?[\r\n])*+(?:%b){0,%d}" % (LINE, HEAD), content)
+    return found[0] if found else b""
 
 
-def read_delimited(content: bytes, form: Format, notes: list[str]) -> Table:
-    head = b"".join(head_lines(content))
+def read_delimited(content: bytes, head: bytes, form: Format, notes: list[str]) -> Table:
     layouts = {sign: _layout(head, sign, form) for sign in form.delimiter or DELIMITERS + " "}
     delimiter = max(layouts, key=lambda sign: layouts[sign][1])
     width = layouts[delimiter][0]
@@ -113,9 +104,13 @@ def _cells(row: csv.InvalidRow, delimiter: str) -> Record:
 def _unpadded(content: bytes, delimiter: str) -> bytes:
     """Arrow takes each space of a run for a delimiter, and a quote after a space for text."""
     if delimiter == " ":
-        return b"".join([b" ".join(line.split()) + b"\n" for line in content.splitlines()])
-    if b'"' in content and b' "' in content:
-        return re.sub(rb'(\A|[\r\n%b]) +"' % re.escape(delimiter.encode()), rb'\1"', content)
+        content = content.replace(b"\t", b" ").strip(b" ")
+        for side in (1, -1):  # drop each space that follows a space or a line end, then each that precedes one
+            codes = np.frombuffer(content, np.uint8)
+            spare = (codes == ord(" ")) & np.roll(codes <= ord(" "), side)
+            content = codes[~spare].tobytes() if spare.any() else content
+    elif b'"' in content and b' "' in content:
+        content = re.sub(rb'(\A|[\r\n%b]) +"' % re.escape(delimiter.encode()), rb'\1"', content)
     return content
 
 

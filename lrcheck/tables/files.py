@@ -19,7 +19,7 @@ import pyarrow as pa
 from lrcheck.problem import MAX_CELLS, require_size
 from lrcheck.results import InputError, listing
 from lrcheck.tables.cells import MISSING, NUMBER, Format, Table
-from lrcheck.tables.delimited import BLOCK_BYTES, first_lines, head_lines, read_delimited
+from lrcheck.tables.delimited import BLOCK_BYTES, LINE, head_of, read_delimited
 from lrcheck.tables.header import HEAD, find_header
 
 MAX_BYTES = 8 * MAX_CELLS
@@ -38,12 +38,10 @@ def read_source(source: Any, form: Format, notes: list[str]) -> Table:
         if suffix in SPREADSHEETS:
             return _from_sheet(content, form, notes)
         content = _as_utf8(content, form)
-        if skipped := first_lines(content, form.skip):  # blank lines in their place keep the others' numbers
-            content = b"\n" * len(skipped) + content[sum(map(len, skipped)) :]
-        head = [row for line in head_lines(content) if (row := line.partition(b"#")[0].strip())]
-        if any(b":" in row for row in head) and sum(bool(_LIBSVM_ROW.fullmatch(row)) for row in head) > len(head) / 2:
-            return _from_libsvm(content, notes)
-        return read_delimited(content, form, notes)
+        if form.skip:  # blank lines in their place keep the others' numbers
+            content = re.sub(LINE, b"\n", content, count=form.skip)
+        head = head_of(content)
+        return _from_libsvm(content, notes) if _is_libsvm(head) else read_delimited(content, head, form, notes)
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError, pa.ArrowException) as error:
         raise InputError(f"Cannot read {source}: {getattr(error, 'strerror', None) or error}.") from None
 
@@ -157,6 +155,11 @@ def _from_sheet(content: bytes, form: Format, notes: list[str]) -> Table:
     names, start = find_header(records, cells.shape[1], form.header, notes)
     body = cells.loc[start:]
     return Table(names, [_typed(column, form) for _, column in body.items()], body.index.to_numpy(), "line")
+
+
+def _is_libsvm(head: bytes) -> bool:
+    rows = [row for line in head.splitlines() if (row := line.partition(b"#")[0].strip())]
+    return any(b":" in row for row in rows) and sum(bool(_LIBSVM_ROW.fullmatch(row)) for row in rows) > len(rows) / 2
 
 
 def _from_libsvm(content: bytes, notes: list[str]) -> Table:
