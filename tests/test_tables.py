@@ -64,6 +64,9 @@ SAME = {
     "blank lines": "\n\n" + CLEAN.replace("no\n", "no\n\n,,,\n  \n"),
     "empty last column": CLEAN.replace("\n", ",\n"),
     "empty last column below the header": LINES[0] + "\n" + ",\n".join(LINES[1:]) + ",",
+    "empty last column on some lines": CLEAN.replace("c,no", "c,no,"),
+    "empty last column but for one line": CLEAN.replace("\n", ",\r\n").replace("c,no,", "c,no"),
+    "aligned columns": "".join("  " + line.replace(",", " \t  ") + "  \r\n" for line in LINES),
     "letter case": CLEAN.replace("b,yes", "B,YES").replace("dose", "DOSE"),
     "another script": CLEAN.replace("yes", "是").replace("no", "否").replace("dose", "доза"),
     "no header": "\n".join(LINES[1:]),
@@ -124,6 +127,7 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
         (CLEAN.replace(",", " ").replace(" 51", ""), "Line 4 has fewer", None),
         (CLEAN.replace(",51,", ","), "Line 4 has fewer", None),
         (CLEAN.replace(",51,", ",").replace("\n", ",\n"), "Line 4 has fewer", None),
+        (CLEAN.replace("1200,a,no", "1,200,a,").replace("c,yes", "c,"), "Line 3 has more", None),
         (CLEAN.replace("dose", '"dose\r\n(mg)"').replace(",51,", ",5l,"), "Line 5, column 'age'", None),
         (CLEAN.replace(",b,", ',"b,', 1).replace(",c,", ',c",', 1), "quote on line 2", None),
         (CLEAN.replace("c,no", 'c,"no'), "quote on line 4", None),
@@ -220,6 +224,8 @@ def test_no_stray_quote_or_lost_cell_costs_a_row(read, delimiter, end, order, sl
         (["A", "a", "B", "b"], {}, ["A", "a", "B", "b"]),
         (["M", "m", "F", "f"], {}, ["F", "M"]),
         (["MALE", "Male", "Male", "female", "Male.", "female"], {}, ["female", "Male"]),
+        (["iPhone", "iPhone", "iphone", "Pixel"], {}, ["iPhone", "Pixel"]),
+        (["mW", "MW", "kW"], {}, ["kW", "MW", "mW"]),
         (["Co", "CO", "Ni"], {"categorical": "c"}, ["CO", "Co", "Ni"]),
         (["1.1", "1.10", "1.2"], {"categorical": "c"}, ["1.1", "1.10", "1.2"]),
         (["10.0", "2.0", "1.0"], {"categorical": "c"}, ["1", "2", "10"]),
@@ -272,7 +278,19 @@ def test_a_table_of_text_alone(read):
     assert (read(text).target, read(text).rows) == ("survived", 15)
     assert read(text.partition("\n")[2]).rows == 15
     with pytest.raises(ValueError, match="line 17"):
-        read(text.replace("survived", "fate", 1) * 2, target="fate")
+        read(text.replace("survived", "fate", 1) * 2, target="fate", positive="died")
+
+
+def test_stacked_tables_are_refused(read):
+    meetings = "Minister,Host,Purpose\nLee,Bank,Trade\nLee,Union,Pay\nKay,Union,Jobs\n"
+    with pytest.raises(ValueError, match="Line 1 has both a name, 'Host', and a value, 'Minister'"):
+        read(meetings + "Minister,Gift,Outcome\nKay,Vase,Kept\n")
+
+
+def test_a_named_target_may_hold_dates_or_numeric_categories(read):
+    text = table(sown=["21Aug1990", "28Aug1990"], x=[1, 2, 4])
+    assert read(text, target="sown").y.tolist() == [0, 1] * 6
+    assert read(text, target="y", positive=0.0, categorical="y").y.tolist() == [1, 0, 0, 1] * 3
 
 
 @pytest.mark.parametrize(

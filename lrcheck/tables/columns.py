@@ -21,7 +21,7 @@ _ROW_LABEL = re.compile(
     r"(?i:unnamed(: ?| column )\d+|row[ ._]?(names?|labels?|number)?|index|idx|(.*[ ._-])?id|id[ ._-].*|obs|no\.?|#)"
     r"|.*[a-z](Id|ID)"
 )
-_CASED_CODE = re.compile(r"^(?i:([a-z])[/|]?\1[ /]?)+$|[a-z][A-Z]")  # as Aa, AaBb and mM are
+_CASED_CODE = re.compile(r"^(?i:([a-z])[/|]?\1[ /]?)+$|^[a-z][A-Z]$")  # as Aa, AaBb and mW are
 _AMOUNT = re.compile(r"^[-+]?[\d.,]+ ?(?=([^\W\d]|°)\S{0,5}$)")  # a number before one short word
 _INITIALS = ({"n", "y"}, {"f", "t"}, {"f", "m"})
 

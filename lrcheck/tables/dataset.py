@@ -112,6 +112,8 @@ def read_table(
         columns = dict(zip(names, pool.map(lambda n: read_column(n, cells[n], form, n in categories), names)))
 
     target = target or only_two_valued([c for name, c in columns.items() if name not in {weight, *chosen}], table)
+    if columns[target].kind == Kind.DATES:  # as labels, dates are words like any others
+        columns[target] = read_column(target, cells[target], form, category=True)
     if features is None:
         chosen = _usable(
             [c for name, c in columns.items() if name not in (target, weight)], list(cells), categories, notes

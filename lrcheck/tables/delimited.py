@@ -20,6 +20,7 @@ DELIMITERS = "\t;,|"
 BLOCK_BYTES, MAX_BLOCK_BYTES = 2**20, 2**31 - 1
 MOST_LABELS = 50  # a column with more values than this holds no labels
 _SPLITTABLE = re.compile(rf"[{DELIMITERS}]|\d \d")
+_PADDING = ' \t"'
 _LINE_END = "\r\n?|\n"
 LINE = rb"[^\r\n]*+(?:\r\n?|\n|\Z)"
 
@@ -28,7 +29,7 @@ class Grid(NamedTuple):
     cells: pa.Table
     lines: Array  # the line on which each row begins
     spans: Array  # whether it goes on past that line
-    uneven: dict[int, csv.InvalidRow]  # by line, the records that have another number of cells
+    uneven: dict[int, csv.InvalidRow]  # by line, the records that are not blank and have another number of cells
 
 
 def head_of(content: bytes) -> bytes:
@@ -51,19 +52,22 @@ def read_delimited(content: bytes, head: bytes, form: Format, notes: list[str]) 
     content = _unpadded(content, delimiter)
     body = _grid(content, delimiter, width, start, MISSING)
     _require_no_swallowed_row(body, delimiter)
-    padding = f'{delimiter} \t"'
-    for line, row in body.uneven.items():
-        if row.text.strip(padding):
+    if body.uneven:  # an empty last column may be on some lines only
+        trimmed = re.sub(rb"%b+(?![^\r\n])" % re.escape(delimiter.encode()), b"", content)
+        narrow = _grid(trimmed, delimiter, _layout(head_of(trimmed), delimiter, form)[0], start, MISSING)
+        if narrow.uneven:
+            line, row = min(body.uneven.items())
             raise InputError(
                 f"Line {line} has {'more' if row.actual_columns > width else 'fewer'} than {counted(width, 'cell')}. "
                 "Look for a stray quote or delimiter, or a line that is no row. Write NA for a missing cell."
             )
+        body = narrow
     blank = _rows_without_values(body.cells)
     if blank.any():  # a row of NAs stays, to be counted
         text = content.splitlines()
-        blank[blank] = [not text[line - 1].strip(padding.encode()) for line in body.lines[blank]]
+        blank[blank] = [not text[line - 1].strip((delimiter + _PADDING).encode()) for line in body.lines[blank]]
     cells = body.cells.filter(~blank) if blank.any() else body.cells
-    return Table(names, cells.columns, body.lines[~blank], "line")
+    return Table(names[: cells.num_columns], cells.columns, body.lines[~blank], "line")
 
 
 def _grid(content: bytes, delimiter: str, width: int, start: int = 1, missing: Collection[str] = ()) -> Grid:
@@ -92,7 +96,8 @@ def _grid(content: bytes, delimiter: str, width: int, start: int = 1, missing: C
         breaks[even] = sum(pc.count_substring_regex(each, _LINE_END).fill_null(0).to_numpy() for each in cells.columns)
         breaks[~even] = [len(re.findall(_LINE_END, row.text)) for row in others]
     lines = start + np.arange(len(even)) + np.cumsum(breaks) - breaks
-    return Grid(cells, lines[even], breaks[even] > 0, dict(zip(lines[~even].tolist(), others)))
+    uneven = {int(line): row for line, row in zip(lines[~even], others) if row.text.strip(delimiter + _PADDING)}
+    return Grid(cells, lines[even], breaks[even] > 0, uneven)
 
 
 def _cells(row: csv.InvalidRow, delimiter: str) -> Record:
@@ -117,7 +122,7 @@ def _unpadded(content: bytes, delimiter: str) -> bytes:
 def _layout(head: bytes, delimiter: str, form: Format) -> tuple[int, float]:
     """The usual width under this delimiter, and a score: records should agree, and cells hold no other delimiter."""
     grid = _grid(_unpadded(head, delimiter), delimiter, 1)
-    rows = [row for row in reversed(grid.uneven.values()) if row.text.strip(delimiter + " ")]
+    rows = list(reversed(grid.uneven.values()))
     rows = [row for row in rows if not row.text.startswith("# ")] or rows
     rows = [row for row in rows if not re.search(_LINE_END, row.text)] or rows  # a stray quote may have made it
     if not rows:

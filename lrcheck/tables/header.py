@@ -30,6 +30,10 @@ def find_header(records: dict[int, Record], width: int, header: bool | None, not
     names = _names(head[0], body, width, lines[0])
     if header is False or (header is None and not _is_header(names, body, lines[0])):
         return [str(j + 1) for j in range(width)], lines[0]
+    if header is None and names in body:
+        raise InputError(
+            f"The header is repeated at line {lines[head.index(names, 1)]}. Delete it, or pass --no-header."
+        )
     if len(lines) == 1:
         raise InputError("The table has no rows.")
     return names, lines[1]
@@ -69,7 +73,7 @@ def _is_header(first: Record, body: list[Record], line: int) -> bool:
     others = [record for record in body if record != first]
     if len(others) >= (1 - MOST_REPEATS) * len(body):  # joined files repeat their header
         body = others
-    names, numbers, echoes, novelties = (list[str]() for _ in range(4))
+    names, numbers, echoes, novelties, unknown = (list[str]() for _ in range(5))
     for cell, column in zip(first, zip(*body)):
         below = [value for value in column if value not in MISSING]
         if cell in MISSING or not below:
@@ -81,15 +85,18 @@ def _is_header(first: Record, body: list[Record], line: int) -> bool:
             echoes.append(cell)
         elif min(Counter(below).values()) > 1:  # every other value repeats
             novelties.append(cell)
+        else:
+            unknown.append(cell)
     if len(numbers) > 1 and numbers == [str(j) for j in range(len(numbers))]:  # pandas' default names
         all_recur = all(cell in column for cell, column in zip(first, zip(*body)))
         if names or (len(numbers) > 2 and not all_recur):
             return True
     if not numbers and len(echoes) <= len(names + novelties):  # a name may be a level too, as "survived" is
         return True
-    if not names and len(novelties) <= len(echoes):
+    if not names and len(novelties) <= len(echoes) and (numbers or len(echoes) > len(novelties + unknown)):
         return False
     raise InputError(
-        f"Line {line} has both a name, {(names + novelties)[0]!r}, and a value, {(numbers + echoes)[0]!r}. If it is "
-        "the header, pass --header. If it is data, correct that cell or pass --no-header; if a title, pass --skip."
+        f"Line {line} has both a name, {(names + novelties + unknown)[0]!r}, and a value, {(numbers + echoes)[0]!r}. "
+        "If it is the header, pass --header, and delete any other tables below. If it is data, correct that cell or "
+        "pass --no-header; if a title, pass --skip."
     )

@@ -50,10 +50,11 @@ def only_two_valued(columns: list[Column], table: Table) -> str:
 def outcomes(column: Column, positive: object, table: Table) -> tuple[Array, str, tuple[str, ...]]:
     """1.0 where a row is positive, the positive label, and the other labels."""
     labels, codes = column.coded()
+    numbers = pd.to_numeric(labels, errors="coerce")
     if positive is not None:
-        number = pd.to_numeric(str(positive), errors="coerce")
-        wanted = str(positive) if column.levels or np.isnan(number) else column.label(float(number))
-        matches = [wanted] if wanted in labels else [label for label in labels if key(label) == key(wanted)]
+        wanted, number = str(positive), pd.to_numeric(str(positive), errors="coerce")
+        alike = [label for label, value in zip(labels, numbers) if value == number or key(label) == key(wanted)]
+        matches = [wanted] if wanted in labels else alike
         if len(matches) != 1:
             raise InputError(f"Column {column.name!r} has no label {positive!r}; it has {listing(map(repr, labels))}.")
         chosen = matches[0]
@@ -67,6 +68,5 @@ def outcomes(column: Column, positive: object, table: Table) -> tuple[Array, str
     elif len(labels) == 1 and key(labels[0]) in ("0", "-1", "no", "false"):
         return np.zeros(len(codes)), "1", tuple(labels)
     else:  # sorted order, even where a category has an order of its own
-        numbers = pd.to_numeric(labels, errors="coerce")
         chosen = max(sorted(labels), key=key) if np.isnan(numbers).any() else max(zip(numbers, labels))[1]
     return 1.0 * (codes == labels.index(chosen)), chosen, tuple(label for label in labels if label != chosen)
