@@ -224,7 +224,7 @@ def test_no_stray_quote_or_lost_cell_costs_a_row(read, delimiter, end, order, sl
         (["A", "a", "B", "b"], {}, ["A", "a", "B", "b"]),
         (["M", "m", "F", "f"], {}, ["F", "M"]),
         (["MALE", "Male", "Male", "female", "Male.", "female"], {}, ["female", "Male"]),
-        (["iPhone", "iPhone", "iphone", "Pixel"], {}, ["iPhone", "Pixel"]),
+        (["hid", "hId", "had"], {}, ["had", "hId", "hid"]),
         (["mW", "MW", "kW"], {}, ["kW", "MW", "mW"]),
         (["Co", "CO", "Ni"], {"categorical": "c"}, ["CO", "Co", "Ni"]),
         (["1.1", "1.10", "1.2"], {"categorical": "c"}, ["1.1", "1.10", "1.2"]),

@@ -21,7 +21,7 @@ _ROW_LABEL = re.compile(
     r"(?i:unnamed(: ?| column )\d+|row[ ._]?(names?|labels?|number)?|index|idx|(.*[ ._-])?id|id[ ._-].*|obs|no\.?|#)"
     r"|.*[a-z](Id|ID)"
 )
-_CASED_CODE = re.compile(r"^(?i:([a-z])[/|]?\1[ /]?)+$|^[a-z][A-Z]$")  # as Aa, AaBb and mW are
+_CASED_CODE = re.compile(r"^(?i:([a-z])[/|]?\1[ /]?)+$|[a-z][A-Z]")  # as Aa, AaBb, mW and hId are
 _AMOUNT = re.compile(r"^[-+]?[\d.,]+ ?(?=([^\W\d]|°)\S{0,5}$)")  # a number before one short word
 _INITIALS = ({"n", "y"}, {"f", "t"}, {"f", "m"})
 
@@ -90,7 +90,8 @@ def read_column(name: str, cells: pa.ChunkedArray, form: Format, category: bool)
 
 def _floats(cells: pa.ChunkedArray) -> Array:
     """An array of our own, with NaN for null."""
-    return np.require(cells.cast(pa.float64(), safe=False).to_numpy(), requirements="W")
+    numbers: Array = np.require(cells.cast(pa.float64(), safe=False).to_numpy(), requirements="W")
+    return numbers
 
 
 def _numeric(name: str, numbers: Array) -> Column:

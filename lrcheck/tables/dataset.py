@@ -109,7 +109,8 @@ def read_table(
     categories = _find_all(categorical, cells)
     names = [name for name in cells if name in wanted]
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        columns = dict(zip(names, pool.map(lambda n: read_column(n, cells[n], form, n in categories), names)))
+        read = pool.map(lambda name: read_column(name, cells[name], form, name in categories), names)
+        columns = dict(zip(names, read))
 
     target = target or only_two_valued([c for name, c in columns.items() if name not in {weight, *chosen}], table)
     if columns[target].kind == Kind.DATES:  # as labels, dates are words like any others

@@ -18,11 +18,11 @@ from lrcheck.tables.header import HEAD, Record, find_header
 
 DELIMITERS = "\t;,|"
 BLOCK_BYTES, MAX_BLOCK_BYTES = 2**20, 2**31 - 1
+LINE = rb"[^\r\n]*+(?:\r\n?|\n|\Z)"
 MOST_LABELS = 50  # a column with more values than this holds no labels
 _SPLITTABLE = re.compile(rf"[{DELIMITERS}]|\d \d")
 _PADDING = ' \t"'
 _LINE_END = "\r\n?|\n"
-LINE = rb"[^\r\n]*+(?:\r\n?|\n|\Z)"
 
 
 class Grid(NamedTuple):
@@ -52,20 +52,16 @@ def read_delimited(content: bytes, head: bytes, form: Format, notes: list[str]) 
     content = _unpadded(content, delimiter)
     body = _grid(content, delimiter, width, start, MISSING)
     _require_no_swallowed_row(body, delimiter)
-    if body.uneven:  # an empty last column may be on some lines only
+    if uneven := body.uneven:  # an empty last column may be on some lines only
         trimmed = re.sub(rb"%b+(?![^\r\n])" % re.escape(delimiter.encode()), b"", content)
-        narrow = _grid(trimmed, delimiter, _layout(head_of(trimmed), delimiter, form)[0], start, MISSING)
-        if narrow.uneven:
-            line, row = min(body.uneven.items())
-            raise InputError(
-                f"Line {line} has {'more' if row.actual_columns > width else 'fewer'} than {counted(width, 'cell')}. "
-                "Look for a stray quote or delimiter, or a line that is no row. Write NA for a missing cell."
-            )
-        body = narrow
-    blank = _rows_without_values(body.cells)
-    if blank.any():  # a row of NAs stays, to be counted
-        text = content.splitlines()
-        blank[blank] = [not text[line - 1].strip((delimiter + _PADDING).encode()) for line in body.lines[blank]]
+        body = _grid(trimmed, delimiter, _layout(head_of(trimmed), delimiter, form)[0], start, MISSING)
+    if body.uneven:
+        line, row = min(uneven.items())
+        raise InputError(
+            f"Line {line} has {'more' if row.actual_columns > width else 'fewer'} than {counted(width, 'cell')}. "
+            "Look for a stray quote or delimiter, or a line that is no row. Write NA for a missing cell."
+        )
+    blank = _blank_rows(body, content, delimiter)
     cells = body.cells.filter(~blank) if blank.any() else body.cells
     return Table(names[: cells.num_columns], cells.columns, body.lines[~blank], "line")
 
@@ -138,11 +134,14 @@ def _layout(head: bytes, delimiter: str, form: Format) -> tuple[int, float]:
     return width, trust * count / (len(rows) + lone) * (1 + float(whole))
 
 
-def _rows_without_values(cells: pa.Table) -> Array:
-    blank = np.ones(cells.num_rows, bool)
-    for column in cells.itercolumns():
-        if blank.any():
-            blank &= pc.utf8_is_space(column).fill_null(True).to_numpy()
+def _blank_rows(grid: Grid, content: bytes, delimiter: str) -> Array:
+    blank = np.ones(grid.cells.num_rows, bool)
+    for column in grid.cells.itercolumns():
+        blank &= pc.utf8_is_space(column).fill_null(True).to_numpy()
+        if not blank.any():
+            return blank
+    text, padding = content.splitlines(), (delimiter + _PADDING).encode()
+    blank[blank] = [not text[line - 1].strip(padding) for line in grid.lines[blank]]  # a row of NAs is to be counted
     return blank
 
 

@@ -7,7 +7,7 @@ from lrcheck.tables.cells import MISSING, NUMBER_LIKE
 
 HEAD = 200  # the lines on which the layout is decided
 SAMPLE = 20  # the cells among them that show whether a column holds numbers
-MOST_REPEATS = 0.1  # the share of them that may be the header again
+MOST_REPEATS = 0.1  # the share of those lines that may be the header again
 
 Record = list[str]
 
