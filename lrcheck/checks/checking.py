@@ -4,27 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
-from lrcheck.checks import examining, families, training
+from lrcheck.checks import examining, families, soundness, training
 from lrcheck.checks.cases import Case, Moot, Unjudged
-from lrcheck.checks.causes.answers import Setting
-from lrcheck.checks.causes.words import cause
 from lrcheck.checks.conventions import pinned
-from lrcheck.checks.examining import Failure
 from lrcheck.checks.families import Family
+from lrcheck.checks.faults import Fault, add
 from lrcheck.checks.loading import KEYWORDS, File
 from lrcheck.checks.parts import KINDS, Misbehaviour, Part, Solver
-from lrcheck.checks.properties.catalogue import Check, catalogue
-from lrcheck.checks.properties.training import records_a_loss
+from lrcheck.checks.properties.catalogue import catalogue
 from lrcheck.checks.recognition import declared, variants
 from lrcheck.checks.recognition.declared import Layout
 from lrcheck.checks.report import Finding, Outcome, Report
 from lrcheck.checks.snippets import snippet
-from lrcheck.checks.standards import REQUIRABLE, allowed_codes, required_parts
+from lrcheck.checks.standards import allowed_codes, required_parts
 from lrcheck.checks.trial import Trial
 from lrcheck.problem import make_problem, require_choice, require_count, require_number
 from lrcheck.results import InputError, listing, plain, printable
@@ -33,8 +30,6 @@ from lrcheck.usercode.isolation import isolated
 
 Function = Callable[..., Any]
 FIT_TOL = 1e-5  # loss above the optimum, per row; scikit-learn's defaults meet it on easy problems
-_SAME_WHATEVER_THE_NUMBERS = ("overflow", "unexpected-convention", "sum-vs-mean", "sign", "unstable-fit", "stops-early")
-_SAYS_NOTHING_OF_THE_MATHEMATICS = ("unexpected-convention", "missing-part")
 
 
 def check(
@@ -63,11 +58,8 @@ def check(
     column of ones first and y is 0.0 or 1.0. `layout` takes intercept, ones_column, labels, transposed,
     column_vectors and args. For a script or a notebook, call `check(**load(path))`.
     """
-    code = {"loss": loss, "grad": grad, "hess": hess, "fit": fit, "update": update, "estimator": estimator}
-    standards = {"expect": expect, "allow": allow, "require": require, "harsh": harsh, "fit_tol": fit_tol}
-    return Checker(
-        **code, loss_and_grad=loss_and_grad, file=file, **standards, data=data, examples=examples, seed=seed, **layout
-    ).run()
+    options = dict(locals())
+    return Checker(**options.pop("layout"), **options).run()
 
 
 def replay(
@@ -91,18 +83,6 @@ def replay(
             evidence = None if isinstance(reason, Moot) else f"this case cannot be judged: {reason}"
     if evidence:
         raise AssertionError(printable(f"{name}: {evidence}"))
-
-
-@dataclass
-class _Fault:
-    """One cause, and every check in which it has shown."""
-
-    failure: Failure
-    checks: list[Check]
-
-    @property
-    def parts(self) -> list[Part]:
-        return list(dict.fromkeys(check.part for check in self.checks))
 
 
 class Checker:
@@ -158,11 +138,11 @@ class Checker:
             return sorted(declared.acquaint(parts), key=lambda part: (bool(part.variant), KINDS.index(part.kind)))
 
     def run(self) -> Report:
-        faults: list[_Fault] = []
+        faults: list[Fault] = []
         outcomes: dict[str, Outcome] = {}
         with self.surroundings():
             for check in self.checks:
-                if blocker := next((fault for fault in faults if _blocks(fault, check)), None):
+                if blocker := next((fault for fault in faults if fault.blocks(check)), None):
                     names = listing(part.name for part in blocker.parts)
                     outcomes[check.name] = Outcome(
                         "skipped", 0, f"it would only repeat [{blocker.failure.why.code}] in {names}"
@@ -172,13 +152,13 @@ class Checker:
                 cases = families.generate(check.property.family, self.examples, self.seed)
                 outcome, failure = examining.examine(self.trial, check, cases)
                 if failure:
-                    finding = self._finding(_Fault(failure, [check]))
+                    finding = self._finding(Fault(failure, [check]))
                     outcome = Outcome("allowed" if finding.allowed else "failed", outcome.cases, str(finding))
-                    _merge(faults, failure, check)
+                    add(faults, failure, check)
                 outcomes[check.name] = outcome
             return self._report(faults, outcomes)
 
-    def _finding(self, fault: _Fault) -> Finding:
+    def _finding(self, fault: Fault) -> Finding:
         (why, case, evidence), check = fault.failure, fault.checks[0]
         first, *others = dict.fromkeys(part.label for part in fault.parts)
         sentence = f"{first} {why.says}." + (f" The same goes for {listing(others)}." if others else "")
@@ -201,25 +181,26 @@ class Checker:
             **place,
         )
 
-    def _report(self, faults: list[_Fault], outcomes: dict[str, Outcome]) -> Report:
-        trial, file = self.trial, self.file
+    def _report(self, faults: list[Fault], outcomes: dict[str, Outcome]) -> Report:
+        parts, file = self.trial.parts, self.file
         passed = [check for check in self.checks if outcomes[check.name].status == "passed"]
-        findings = [*map(self._finding, faults), *self._missing_parts(passed)]
+        shown = file.program.shown if file else None
+        findings = [*map(self._finding, faults)]
+        findings += soundness.missing_parts(self.require, parts, passed, "missing-part" in self.allow, shown)
         findings.sort(key=lambda finding: (finding.allowed, finding.severity != "wrong"))
-        notes = [*trial.notes.values(), *declared.layout_notes(trial.parts, self.layout)]
-        notes += variants.notes(trial.parts, file.fixed if file else frozenset()) + (file.notes if file else [])
-        trainings = tuple(map(self._training, (part for part in trial.parts if isinstance(part, Solver))))
-        not_judged = dict(file.survey.not_judged) if file else {}
-        if file and not trial.parts and not not_judged:
-            not_judged[file.program.path.name] = file.why_empty.rstrip(".")
         return Report(
             tuple(findings),
-            self._is_sound(findings, passed),
-            trial.convention,
-            trainings,
+            soundness.is_sound(parts, passed, findings, file.survey if file else None),
+            self.trial.convention,
+            tuple(self._training(part) for part in parts if isinstance(part, Solver) and _was_read(part)),
             outcomes,
-            not_judged,
-            tuple(notes),
+            file.not_judged if file else {},
+            (
+                *self.trial.notes.values(),
+                *declared.layout_notes(parts, self.layout),
+                *variants.notes(parts, file.fixed if file else frozenset()),
+                *(file.notes if file else ()),
+            ),
         )
 
     def _training(self, part: Solver) -> training.Training:
@@ -228,85 +209,10 @@ class Checker:
             implied = self.trial.implied(part) if part.reader and not part.rule else None
         return training.describe(part, implied)
 
-    def _is_sound(self, findings: list[Finding], passed: list[Check]) -> bool | None:
-        if any(each.severity == "wrong" and each.code not in _SAYS_NOTHING_OF_THE_MATHEMATICS for each in findings):
-            return False
-        proofs = ("is_logistic", "follows_the_gradient", "is_optimal", "predicts_from_its_weights")
-        right = {check.part for check in passed if check.property.name in proofs[:3]}
-        right |= {part for part in self.trial.parts if any(f.code == "unexpected-convention" for f in findings)}
-        if any(isinstance(part, Solver) and part.declared and part not in right for part in self.trial.parts):
-            return None
-        if self.file and self.file.survey.training_unread:
-            # Right helpers speak for a loop that could not be called, but not for one that was seen to do something else.
-            vouching = ("fit", "estimator") if self.file.survey.training_is_strange else ("fit", "estimator", "grad", "update")
-            return True if any(part.kind in vouching for part in right) else None
-        return True if right else None
 
-    def _missing_parts(self, passed: list[Check]) -> list[Finding]:
-        parts = self.trial.parts
-        present = {"training" if isinstance(part, Solver) else part.kind for part in parts}
-        present |= {"loss" for part in parts if isinstance(part, Solver) and records_a_loss(part)}
-        present |= {"predict" for check in passed if check.property.name == "predicts_from_its_weights"}
-        findings = []
-        for name in sorted(self.require):
-            if REQUIRABLE[name] not in present:
-                why, allowed = cause("missing-part.required", part=name), "missing-part" in self.allow
-                where = {"file": self.file.program.shown} if self.file else {}
-                findings.append(
-                    Finding(
-                        why.code,
-                        why.severity,
-                        (name,),
-                        "require",
-                        f"The code {why.says}.",
-                        why.fix,
-                        allowed=allowed,
-                        **where,
-                    )
-                )
-        return findings
-
-
-def _blocks(fault: _Fault, check: Check) -> bool:
-    """Whether the check could only repeat the fault. What is allowed plays no part, so allowing never adds a finding."""
-    why, part, each = fault.failure.why, check.part, check.property
-    relied_on = [other for other in part.companions if other.kind in each.relies_on]
-    twins = [
-        other
-        for other in fault.parts
-        if part.variant and other.plan.routine is part.plan.routine and other.kind == part.kind
-    ]
-    if why.code == "mutates-input" or not (twins or {part, *relied_on} & set(fault.parts)):
-        return False
-    first = fault.checks[0].property
-    if first.name == "predicts_from_its_weights":
-        return False
-    if isinstance(part, Solver) and part in fault.parts and first.setting is not None:
-        # Settings that fail on gentle data fail everywhere, and one finding about them is enough.
-        return first.setting == Setting.GENTLE or each.setting is not None or why.severity == "wrong"
-    return (
-        each.confirms
-        or why.severity == "wrong"
-        or (bool(twins) and not first.at_large_logits and first.setting is None)
-    )
-
-
-def _merge(faults: list[_Fault], failure: Failure, check: Check) -> None:
-    """One cause that shows in several parts is one finding."""
-    new = failure.why
-    for fault in faults:
-        old = fault.failure.why
-        same_cause = old.is_like(new) and (new.code != "unexplained" or check.part in fault.parts)
-        same_kind = old.code == new.code and old.severity == new.severity
-        same_line = new.place is not None and old.place == new.place and old.severity == new.severity == "wrong"
-        # Each wrong line of a file is worth a finding of its own.
-        one_fix = check.part.declared or new.severity == "fragile" or old.place == new.place
-        if (same_line and not check.part.declared) or (
-            one_fix and (same_cause or (same_kind and new.code in _SAME_WHATEVER_THE_NUMBERS))
-        ):
-            fault.checks.append(check)
-            return
-    faults.append(_Fault(failure, [check]))
+def _was_read(part: Solver) -> bool:
+    """Updates by a wrong formula follow no rule to describe, and their finding says what they do."""
+    return bool(part.rule or (part.reader and not part.watch))
 
 
 def _own_data(data: Any) -> Family:

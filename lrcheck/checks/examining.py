@@ -9,7 +9,7 @@ import numpy as np
 
 from lrcheck.checks import families, shrinking
 from lrcheck.checks.cases import Case, Moot, Unjudged
-from lrcheck.checks.causes import answers, lines, updates
+from lrcheck.checks.causes import answers, lines, update_lines
 from lrcheck.checks.causes.answers import Setting
 from lrcheck.checks.causes.words import UNEXPLAINED, Cause, cause
 from lrcheck.checks.parts import Derivative, Misbehaviour, Solver
@@ -123,7 +123,7 @@ def _located(check: Check, case: Case, why: Cause) -> Cause:
         return why.at(lines.locate(part, case, why))
     if isinstance(part, Solver) and part.rule:
         trajectory = part.rule.trajectory
-        return why.at(trajectory.loop.place if why.code == "stops-early" else updates.update_place(trajectory))
+        return why.at(trajectory.loop.place if why.code == "stops-early" else update_lines.update_place(trajectory))
     return why.at(part.plan.routine.place)
 
 

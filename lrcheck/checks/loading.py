@@ -34,6 +34,12 @@ class File:
         return f"<{len(self.others)} more parts>"
 
     @property
+    def not_judged(self) -> dict[str, str]:
+        if self.survey.parts or self.survey.not_judged:
+            return dict(self.survey.not_judged)
+        return {self.program.path.name: "it has no code of its own for a logistic loss, gradient or training"}
+
+    @property
     def why_empty(self) -> str:
         absent = sorted(self.program.importer.absent)
         hint = f" It imports {listing(absent)}, which could not be found." if absent else ""

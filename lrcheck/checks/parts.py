@@ -43,7 +43,7 @@ class Misbehaviour(Exception):
     ) -> None:
         super().__init__(f"{name} {says}")
         self.says, self.error, self.shape = says, error, shape
-        self.place = error and place_of_error(error)
+        self.place = place_of_error(error) if error else None
         self.case: Case | None = None
 
 
@@ -222,7 +222,7 @@ class Solver(Part):
 
     @property
     def rule(self) -> Rule | None:
-        return self.watch and self.watch.rule
+        return self.watch.rule if self.watch else None
 
     @property
     def has_answers(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from lrcheck.checks.causes.updates import update_place
+from lrcheck.checks.causes.update_lines import update_place
 from lrcheck.checks.conventions import Convention, tidy
 from lrcheck.checks.parts import Solver
 from lrcheck.results import Result

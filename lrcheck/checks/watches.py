@@ -72,7 +72,9 @@ class Watch:
     def holds_the_first_gradient(self, writes: list[Write]) -> bool:
         """Whether a line writes the true gradient at zero, or at the start that was given."""
         values = [value.ravel() for _, value in writes if 1 < value.size <= len(self.case.w)]
-        return any(len(value) == len(form) and np.allclose(value, form) for value in values for form in self._first_gradients)
+        return any(
+            len(value) == len(form) and np.allclose(value, form) for value in values for form in self._first_gradients
+        )
 
     @cached_property
     def _first_gradients(self) -> list[Array]:
@@ -89,7 +91,9 @@ class Watch:
     @cached_property
     def likely_trajectories(self) -> list[Trajectory]:
         """If the logits are wrong, no weights feed them, and any candidate may be the one."""
-        return [each for each in self.trajectories if each.feeds_the_logits][:_MOST_CANDIDATES] or self.trajectories[:_MOST_CANDIDATES]
+        return [each for each in self.trajectories if each.feeds_the_logits][:_MOST_CANDIDATES] or self.trajectories[
+            :_MOST_CANDIDATES
+        ]
 
     @cached_property
     def rule(self) -> Rule | None:
@@ -152,7 +156,7 @@ class Watch:
         """Which of the given rows a design holds, if it holds no others."""
         if self.given is None or design.X.shape[1] != self.given.X.shape[1]:
             return None
-        same = np.isclose(design.X[:, None], self.given.X, rtol=1e-6, atol=0).all(2)
+        same = np.asarray(np.isclose(design.X[:, None], self.given.X, rtol=1e-6, atol=0).all(axis=2))
         places: Array = same.argmax(1)
         return places if same.any(1).all() else None
 

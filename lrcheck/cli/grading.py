@@ -27,7 +27,7 @@ class Grade:
         return cls(file, status, summary, paragraph(f"{file} was not checked ({status}). {summary}"))
 
     def to_dict(self) -> dict[str, Any]:
-        unjudged = {"ok": False, "sound": None, "findings": [], "training": []}
+        unjudged: dict[str, Any] = {"ok": False, "sound": None, "findings": [], "training": []}
         return {"file": self.file, "status": self.status, "summary": self.summary, **unjudged, **self.report}
 
 
@@ -100,7 +100,11 @@ def submissions(paths: list[Path]) -> Submissions:
 
 def _search(top: Path, skipped: list[str]) -> list[Path]:
     found = []
-    for folder, subfolders, names in os.walk(top, onerror=lambda error: skipped.append(str(error.filename))):
+
+    def note_unreadable(error: OSError) -> None:
+        skipped.append(str(error.filename))
+
+    for folder, subfolders, names in os.walk(top, onerror=note_unreadable):
         passed_over = [name for name in subfolders if _holds_no_submission(Path(folder, name))]
         subfolders[:] = sorted(set(subfolders) - set(passed_over))
         skipped += [f"{Path(folder, name)}{os.sep}" for name in sorted(passed_over)]

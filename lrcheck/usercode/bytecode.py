@@ -24,6 +24,7 @@ class Loop(NamedTuple):
     line: int
     last_line: int
     counts: bool  # a `for`, not a `while`
+    repeats: bool = True  # False if every path leaves it in its first pass
 
     @property
     def place(self) -> Place:
@@ -48,19 +49,22 @@ def _line(instruction: dis.Instruction) -> int:
 
 
 @lru_cache(_CACHED)
-def _loop_spans(code: CodeType) -> dict[int, tuple[int, bool]]:
-    spans: dict[int, tuple[int, bool]] = {}
-    for jump in () if code.co_name in _COMPREHENSIONS else instructions(code):
-        if "JUMP_BACKWARD" in jump.opname:
-            body = [each for each in instructions(code) if jump.argval <= each.offset <= jump.offset and _line(each)]
-            if body:
-                first, last = min(map(_line, body)), max(map(_line, body))
-                spans[first] = (max(last, spans.get(first, (0,))[0]), body[0].opname == "FOR_ITER")
+def _loop_spans(code: CodeType) -> dict[int, tuple[int, bool, bool]]:
+    steps = [] if code.co_name in _COMPREHENSIONS else [each for each in instructions(code) if _line(each)]
+    spans: dict[int, tuple[int, bool, bool]] = {}
+    # A `for` that returns in its first pass has no way back, but is a loop all the same.
+    for header in (each for each in steps if each.opname == "FOR_ITER"):
+        body = [each for each in steps if header.offset <= each.offset < header.argval]
+        spans[_line(header)] = (max(map(_line, body)), True, False)
+    for jump in (each for each in instructions(code) if "JUMP_BACKWARD" in each.opname):
+        if body := [each for each in steps if jump.argval <= each.offset <= jump.offset]:
+            first, last = min(map(_line, body)), max(map(_line, body))
+            spans[first] = (max(last, spans.get(first, (0,))[0]), body[0].opname == "FOR_ITER", True)
     return spans
 
 
 def loops(code: CodeType) -> dict[int, Loop]:
-    """Each loop, by the line of its header. A loop is whatever a backward jump spans."""
+    """Each loop, by the line of its header."""
     return {line: Loop(code, line, *span) for line, span in _loop_spans(code).items()}
 
 
@@ -98,9 +102,9 @@ def attributes_of_self(code: CodeType) -> Iterator[str]:
     steps = [each for each in instructions(code) if each.opname != "COPY"]  # as in `self.w -= step`
     for load, access in pairwise(steps):
         name = load.argval[-1] if isinstance(load.argval, tuple) and load.argval else load.argval
-        if load.opname.startswith(("LOAD_FAST", "LOAD_DEREF", "STORE_FAST_LOAD")) and name in ("self", "this"):
-            if access.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-                yield access.argval
+        loads_self = load.opname.startswith(("LOAD_FAST", "LOAD_DEREF", "STORE_FAST_LOAD")) and name in ("self", "this")
+        if loads_self and access.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            yield access.argval
 
 
 def unwrapped(function: Any) -> Any:

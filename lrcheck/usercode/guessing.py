@@ -74,7 +74,7 @@ class Guesser:
         sample = sample_of(seen)
         castings = list(islice(self._castings(seen, sample), _MOST_CASTINGS))
         tried = set()
-        styles = list(dict.fromkeys([*first, *self._styles(seen, sample)]))
+        styles = [*first, *self._styles(seen, sample)]
         # A rare style with the likeliest roles comes about as early as a usual one with unlikely roles.
         pairs = sorted(
             product(range(len(styles)), range(len(castings))), key=lambda pair: (pair[0] + 1) * (pair[1] + 1) ** 1.3
@@ -159,7 +159,7 @@ class Guesser:
         ):
             options[slot] = [Fill(Role.FEATURE, value=index)]
         yield from self._castings_of(options)
-        doubted = {
+        doubted: dict[Slot, list[Fill]] = {
             slot: []
             for slot, fills in options.items()
             if len(fills) > 1 and slot not in seen and slots[slot] is REQUIRED and slot.kind != "attribute"
@@ -335,7 +335,10 @@ def neighbours(plan: Plan) -> Iterator[Plan]:
     other_labels = Style().labels if plan.labels[0] == -1 else _SIGNED
     for labels, *shapes in product((plan.labels, other_labels), *[_VECTORS] * len(roles)):
         chosen = dict(zip(roles, shapes))
-        fills = {slot: replace(plan.fills[slot], form=form._replace(shape=chosen[plan.fills[slot].role])) for slot, form in vectors.items()}
+        fills = {
+            slot: replace(plan.fills[slot], form=form._replace(shape=chosen[plan.fills[slot].role]))
+            for slot, form in vectors.items()
+        }
         yield replace(plan, fills=plan.fills | fills, labels=labels)
 
 

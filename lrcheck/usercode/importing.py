@@ -4,7 +4,7 @@ import builtins
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -69,7 +69,7 @@ class Absent:
 
 
 class _ProgressBar(Absent):
-    def __init__(self, items: Any) -> None:
+    def __init__(self, items: Iterable[Any]) -> None:
         super().__init__("tqdm")
         self._items = items
 

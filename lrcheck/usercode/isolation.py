@@ -57,8 +57,8 @@ def isolated() -> Iterator[None]:
             with (
                 np.errstate(all="ignore"),
                 warnings.catch_warnings(action="ignore"),
-                contextlib.redirect_stdout(_Muted(sys.stdout, sink)),  # type: ignore[type-var]
-                contextlib.redirect_stderr(_Muted(sys.stderr, sink)),  # type: ignore[type-var]
+                contextlib.redirect_stdout(_Muted(sys.stdout, sink)),
+                contextlib.redirect_stderr(_Muted(sys.stderr, sink)),
             ):
                 yield
         finally:
@@ -124,6 +124,6 @@ def _guard(event: str, arguments: tuple[Any, ...]) -> None:
         raise PermissionError("a check starts no program and opens no connection")
     writes = event == "open" and arguments[2] & _WRITING
     for path in arguments[: 1 if writes else _CHANGES_PATHS.get(event, 0)]:
-        if isinstance(path, str | bytes | os.PathLike) and (name := os.fsdecode(path)) != os.devnull:
-            if not Path(name).resolve().is_relative_to(scratch):
-                raise PermissionError(f"a check changes no file, such as {name}")
+        name = os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else os.devnull
+        if name != os.devnull and not Path(name).resolve().is_relative_to(scratch):
+            raise PermissionError(f"a check changes no file, such as {name}")

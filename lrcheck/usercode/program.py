@@ -149,7 +149,9 @@ class Program:
         finally:
             self.namespace.clear()
             self.namespace.update(saved)
-        names = frozenset().union(*map(outline.binds, function.node.body), (each.arg for each in function.node.args.args))
+        names = frozenset().union(
+            *map(outline.binds, function.node.body), (each.arg for each in function.node.args.args)
+        )
         return [loop._replace(local_names=names) for loop in self.loops[known:]]
 
     def _run_main(self) -> None:
@@ -219,7 +221,9 @@ class Program:
     def _local_names(self) -> set[str]:
         names = set()
         for node in self._nodes:
-            if (isinstance(node, ast.ImportFrom) and self.importer.locate(node.module or "", node.level, self.path)) or (isinstance(node, ast.Import) and self.importer.locate(node.names[0].name, 0, self.path)):
+            if (
+                isinstance(node, ast.ImportFrom) and self.importer.locate(node.module or "", node.level, self.path)
+            ) or (isinstance(node, ast.Import) and self.importer.locate(node.names[0].name, 0, self.path)):
                 names |= outline.binds(node)
         return names
 
@@ -268,4 +272,6 @@ def _compiled(statement: Statement) -> CodeType:
     node = old_numpy.AcceptOneElementArrays().visit(_Loosen().visit(copy.deepcopy(statement.node)))
     module = ast.fix_missing_locations(ast.Module([node], []))
     # Annotations stay unevaluated, since they may name what an absent package holds.
-    return compile(module, statement.filename, "exec", __future__.annotations.compiler_flag, dont_inherit=True)
+    flags: int = __future__.annotations.compiler_flag
+    code: CodeType = compile(module, statement.filename, "exec", flags, dont_inherit=True)
+    return code

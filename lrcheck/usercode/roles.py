@@ -115,7 +115,9 @@ def intent(name: str) -> str | None:
 
 def only_reports(name: str) -> bool:
     """Whether the name is that of code around the model, such as a plot or a score."""
-    is_around = re.search(r"plot|draw|show|visuali|accura|confusion|\b(acc|roc|auc|f1|load|read|save|split)\b", words(name))
+    is_around = re.search(
+        r"plot|draw|show|visuali|accura|confusion|\b(acc|roc|auc|f1|load|read|save|split)\b", words(name)
+    )
     return bool(is_around) and intent(name) is None
 
 

@@ -72,7 +72,17 @@ class Routine:
     def of_loop(cls, loop: LooseLoop, program: Program) -> Routine:
         place = loop.statement.place
         name = f"the loop at line {place.line}" + ("" if place.cell is None else f" of cell {place.cell}")
-        return cls(name, loop.code, loop.code, program.namespace, None, loop.variables, program, loop.statement, loop.local_names)
+        return cls(
+            name,
+            loop.code,
+            loop.code,
+            program.namespace,
+            None,
+            loop.variables,
+            program,
+            loop.statement,
+            loop.local_names,
+        )
 
     @property
     def own_name(self) -> str:
@@ -295,7 +305,11 @@ class Routine:
             stands_for_data = roles_for(name)[:1] in {(Role.X,), (Role.Y,)} - taken
             if name in known:
                 slots[Slot("global", name)] = known[name]
-            elif stands_for_data or name in (program.bound_names | self.local_names) - inside or (name in inside and roles_for(name)):
+            elif (
+                stands_for_data
+                or name in (program.bound_names | self.local_names) - inside
+                or (name in inside and roles_for(name))
+            ):
                 slots[Slot("global", name)] = REQUIRED
         return slots
 

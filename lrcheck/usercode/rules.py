@@ -148,7 +148,9 @@ def descent(trajectory: Trajectory, gradient: Gradient = true_gradient, more: Te
     follows = np.flatnonzero((trajectory.before[1:] == trajectory.after[:-1]).all(1)) + 1
     if found is None and len(follows) > 2:
         needed = {name: term[follows] for name, term in needed.items()} | {"momentum": moves[follows - 1]}
-        found = fit_terms(moves[follows], needed, {name: term[follows] for name, term in extras.items()}, noise, along_rows)
+        found = fit_terms(
+            moves[follows], needed, {name: term[follows] for name, term in extras.items()}, noise, along_rows
+        )
     return found and Rule(trajectory, "descent", *found)
 
 
@@ -230,10 +232,10 @@ def _update_by_update(
 
 
 def _is_schedule(rule: Rule) -> bool:
-    """Whether the steps only fall, or some variable holds them."""
+    """Whether some variable holds the steps, or they only fall, but for a fresh start with a new pass."""
     assert rule.steps is not None
     steps, passes = np.abs(rule.steps), rule.trajectory.passes
-    if len(steps) >= 6 and (np.diff(steps) <= 1e-6 * steps[1:]).all():
+    if np.count_nonzero(np.diff(steps) > 1e-6 * steps[1:]) <= (1 if len(steps) > 9 else 0) and len(steps) > 6:
         return True
     for key, value in passes[0].after.items():
         for states in ([each.before for each in passes], [each.after for each in passes]) if value.size == 1 else ():

@@ -78,8 +78,8 @@ def sample_of(values: dict[Slot, Any]) -> Sample | None:
         if vectors:
             return Sample(rows, None, None, pair, fills)
     for slot, value in values.items():
-        if (found := _table(slot, value, matrices.get(slot)) or _pairs(slot, value)) is not None:
-            return found
+        if joined := _table(slot, value, matrices.get(slot)) or _pairs(slot, value):
+            return joined
     for slot, matrix in matrices.items():
         sizes = {array.size - extra for other, array in arrays.items() if other != slot for extra in (0, 1)}
         transposed = matrix.shape[0] in sizes and matrix.shape[1] not in sizes

@@ -82,7 +82,6 @@ def is_users_frame(frame: FrameType) -> bool:
     return not is_tuple and not code.co_qualname.startswith("__create_fn__")
 
 
-@cache
 def is_users_class(kind: type) -> bool:
     module = str(kind.__module__)
     if module.partition(".")[0] in sys.stdlib_module_names:

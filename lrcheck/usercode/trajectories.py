@@ -41,7 +41,7 @@ class Weights(NamedTuple):
 
     def read(self, snapshot: Snapshot) -> Array | None:
         """With the intercept first."""
-        pieces = []
+        pieces: list[Array] = []
         for key in self.keys:
             if (value := snapshot.get(key)) is None:
                 return None
@@ -90,9 +90,8 @@ class Trajectory:
 
     @cached_property
     def feeds_the_logits(self) -> bool:
-        """Whether the code computes some row's logit or probability from these weights, which shows that they are its."""
-        last = min(len(self.passes), UPDATES_READ) - 1
-        for index in {last, max(last - 1, 0)}:
+        """Whether the code computes some row's logit or probability from them, which shows that they are weights."""
+        for index in range(len(self.passes))[1:3] or [0]:  # the first may start at zero, which shows nothing
             logits = np.abs(self.A @ np.c_[self.before[index], self.after[index]]).ravel()
             logits = logits[(logits > 0) & (logits < MODERATE_LOGIT)][:_MOST_MATCHED]
             written = self.passes[index].possible_logits
@@ -110,6 +109,11 @@ class Trajectory:
         first = self.only(np.arange(min(len(self.passes), UPDATES_READ)))
         moderate = np.flatnonzero(np.abs(first.before @ self.A.T).max(1) < MODERATE_LOGIT)
         return first.only(moderate) if 3 <= len(moderate) < len(first.passes) else first
+
+    def fully_written(self) -> Trajectory:
+        """Without the last updates, if the recording of lines ran out of room."""
+        count = sum(bool(each.writes) for each in self.passes)
+        return self if count == len(self.passes) else self.only(np.arange(max(count - 1, 1)))
 
     def samplings(self) -> Iterator[Trajectory]:
         """The same updates with each choice of rows that the values suggest."""
@@ -223,8 +227,14 @@ def changing_variables(passes: list[Pass]) -> list[str]:
         changes = any(value.size != start.size or (value.ravel() != start.ravel()).any() for value in later)
         grows = len(later) > 2 and later[0].size < later[1].size < later[2].size
         whole = key.removesuffix("[-1]")
-        is_a_cell = whole != key and all(each.after.get(whole, start).size == passes[0].before.get(whole, start).size for each in passes[:2])
-        if changes and not (grows or (is_a_cell and whole in passes[0].before)) and (start.size > 1 or any((value % 1).any() for value in later)):
+        is_a_cell = whole != key and all(
+            each.after.get(whole, start).size == passes[0].before.get(whole, start).size for each in passes[:2]
+        )
+        if (
+            changes
+            and not (grows or (is_a_cell and whole in passes[0].before))
+            and (start.size > 1 or any((value % 1).any() for value in later))
+        ):
             found.append(key)
     return found
 

@@ -26,6 +26,11 @@ class Formula(NamedTuple):
     def slope(self) -> Rows | None:
         return self.grad or (self.loss and _derivative(self.loss))
 
+    def gradient(self, A: Array, y: Array, w: Array) -> Array:
+        gradient = self.value("grad", Case(A, y, w))
+        assert gradient is not None
+        return gradient
+
     def value(self, part: str, case: Case) -> Array | None:
         z, y = self.view(case)
         if part == "loss":
@@ -112,7 +117,9 @@ _LOSSES: dict[str, Rows] = {
     "the term y log(p) alone, without (1 - y) log(1 - p)": lambda z, y: y * row_loss(z),
     "the term (1 - y) log(1 - p) alone, without y log(p)": lambda z, y: (1 - y) * row_loss(-z),
     "y log(p) - (1 - y) log(1 - p), with a wrong sign": lambda z, y: y * row_loss(z) - (1 - y) * row_loss(-z),
-    "a sum in which only the term (1 - y) log(1 - p) is divided by n": lambda z, y: _true(z, y) / np.where(y, 1, len(y)),
+    "a sum in which only the term (1 - y) log(1 - p) is divided by n": lambda z, y: (
+        _true(z, y) / np.where(y, 1, len(y))
+    ),
     "a sum in which only the term y log(p) is divided by n": lambda z, y: _true(z, y) / np.where(y, len(y), 1),
     "a loss with 1 - log(p) for log(1 - p)": lambda z, y: y * row_loss(z) - (1 - y) * (1 + row_loss(z)),
     "log(1 + exp(z)) + y z, with the wrong sign on y z": lambda z, y: row_loss(-z) + y * z,

@@ -45,7 +45,9 @@ def first_wrong_line(samples: list[Sample], why: Cause) -> Site | None:
     return None
 
 
-def _readings(samples: list[Sample], written: list[tuple[Array, Array]], stages: list[str]) -> Iterator[tuple[Array, str]]:
+def _readings(
+    samples: list[Sample], written: list[tuple[Array, Array]], stages: list[str]
+) -> Iterator[tuple[Array, str]]:
     """What a line's values would be at each stage: as they stand, or carried on to the result by right steps."""
     for view in (0, 1):
         yield from ((np.concatenate([each[view] for each in written]), stage) for stage in stages)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,18 +16,21 @@ from lrcheck.objective import Array
 from lrcheck.usercode import bytecode, rules
 from lrcheck.usercode.roles import intent
 from lrcheck.usercode.routines import Routine
+from lrcheck.usercode.source import Place
 from lrcheck.usercode.trajectories import Trajectory
 from lrcheck.usercode.watching import Site
 
 FEWEST_VALUES = 6
 _PADDINGS = (0.0, 1e-10, 1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3)
+_EXACT, _ROUGH = 1e-11, 1e-5
 _FAR = 0.02  # a misfit that no padding, precision or stale intercept explains
 
 
-class RecordedLoss(NamedTuple):
-    site: Site
+class KnownLoss(NamedTuple):
+    name: str
+    place: Place | None  # of the line that writes it, if it is no function
     ridge: float | None  # as l2 on the summed loss; None if it has another penalty or is known only roughly
-    penalizes_intercept: bool
+    penalizes_intercept: bool = False
 
 
 def _series(trajectory: Trajectory) -> dict[Site, Array]:
@@ -49,37 +53,45 @@ def _values(formula: Formula, cases: list[Case]) -> Array:
     return np.array([formula.value("loss", case) for case in cases])
 
 
-def _penalties(trajectory: Trajectory) -> dict[str, Array]:
+class _Penalty(NamedTuple):
+    is_ridge: bool  # or else L1
+    on_intercept: bool
+    after_update: bool
+
+
+def _penalties(trajectory: Trajectory) -> dict[_Penalty, Array]:
     terms = {}
-    for when, w in (("before", trajectory.before), ("after", trajectory.after)):
-        for which, part in (("all", w), ("slopes", w[:, 1:])):
-            terms[f"ridge {which} {when}"] = (part**2).sum(1) / 2
-            terms[f"l1 {which} {when}"] = np.abs(part).sum(1)
+    for penalty in (_Penalty(*choices) for choices in product((True, False), repeat=3)):
+        w = trajectory.after if penalty.after_update else trajectory.before
+        w = w if penalty.on_intercept else w[:, 1:]
+        terms[penalty] = (w**2).sum(1) / 2 if penalty.is_ridge else np.abs(w).sum(1)
     return terms
 
 
-def recorded_losses(trajectory: Trajectory) -> list[RecordedLoss]:
+def recorded_losses(trajectory: Trajectory) -> list[KnownLoss]:
     """The lines that write a multiple of the log loss, with at most one penalty."""
-    found = []
-    penalties = _penalties(trajectory)
+    trajectory = trajectory.fully_written()
     truths = [(len(cases[0].y), _values(padded(each), cases)) for each in _PADDINGS for cases in _cases(trajectory)]
-    distinct = {values.tobytes(): (site, values) for site, values in reversed(_series(trajectory).items())}
-    for site, values in reversed(distinct.values()):
-        if not any(_misfit(values, truth, *penalties.values()) < 1e-3 for _, truth in truths[:4]):
+    first_sites = {values.tobytes(): (site, values) for site, values in reversed(_series(trajectory).items())}
+    found = (_as_a_loss(site, values, truths, trajectory) for site, values in reversed(first_sites.values()))
+    return [loss for loss in found if loss]
+
+
+def _as_a_loss(site: Site, values: Array, truths: list[tuple[int, Array]], trajectory: Trajectory) -> KnownLoss | None:
+    penalties, name = _penalties(trajectory), f"`{site.name}`"
+    if not any(_misfit(values, truth, *penalties.values()) < 1e-3 for _, truth in truths[:4]):
+        return None
+    least = np.inf
+    for penalty, (rows, truth) in product([None, *penalties], truths):
+        terms = [truth] if penalty is None else [truth, penalties[penalty]]
+        least = min(least, _misfit(values, *terms))
+        if least > _EXACT:
             continue
-        options = [(rows, truth, extra) for extra in (None, *penalties) for rows, truth in truths]
-        fits = [_misfit(values, truth, *([penalties[extra]] if extra else [])) for _, truth, extra in options]
-        exact = next((index for index, misfit in enumerate(fits) if misfit < 1e-11), None)
-        if exact is None:
-            found += [RecordedLoss(site, None, False)] if min(fits) < 1e-5 else []
-            continue
-        rows, truth, extra = options[exact]
-        if extra is None or extra.startswith("l1"):
-            found.append(RecordedLoss(site, None if extra else 0.0, False))
-            continue
-        scale, share = np.linalg.lstsq(np.c_[truth, penalties[extra]], values)[0]
-        found.append(RecordedLoss(site, share / scale * len(trajectory.design.y) / rows, "all" in extra.split()))
-    return found
+        if penalty is None or not penalty.is_ridge:
+            return KnownLoss(name, site.place, None if penalty else 0.0)
+        scale, share = np.linalg.lstsq(np.column_stack(terms), values)[0]
+        return KnownLoss(name, site.place, share / scale * len(trajectory.design.y) / rows, penalty.on_intercept)
+    return KnownLoss(name, site.place, None) if least < _ROUGH else None
 
 
 def _misfit(values: Array, *terms: Array) -> float:
@@ -91,6 +103,7 @@ def _misfit(values: Array, *terms: Array) -> float:
 
 def wrong_loss(trajectory: Trajectory, routine: Routine) -> Cause | None:
     """For a loop in which no line writes the log loss: whether one tries to, and how it goes wrong."""
+    trajectory = trajectory.fully_written()
     series = {site: values for site, values in _series(trajectory).items() if _takes_a_logarithm(site, routine)}
     for site, values in reversed(series.items()):
         for formula in (formula for formula in FORMULAS if formula.loss):

@@ -117,7 +117,7 @@ def _agreement(part: Derivative) -> Property:
 
 
 def _second_opinions(part: Derivative) -> list[Property]:
-    found = []
+    found: list[Property] = []
     if part.variant:
         return found
     if (lower := derivatives.lower_part(part)) and lower.columns == part.columns and part.declared:
@@ -151,9 +151,16 @@ def _solver(part: Solver, harsh: bool, own_data: Family | None) -> list[Property
         first = Family(None, lambda: [watch.case])
         both = Family(None, lambda: [each.case for each in (watch, watch.rule and watch.on_more_rows) if each])
         found += [
-            Property("follows_the_gradient", training.follows_the_gradient, both, training.why_off_the_gradient, relies_on=("grad", "hess", "update"), shrinks=0),
-            Property("agrees", training.agrees, first, training.why_disagrees, confirms=False, relies_on=_DERIVATIVES, shrinks=0),
-        ]  # fmt: skip
+            Property(
+                "follows_the_gradient",
+                training.follows_the_gradient,
+                both,
+                training.why_off_the_gradient,
+                relies_on=("grad", "hess", "update"),
+                shrinks=0,
+            ),
+            Property("agrees", training.agrees, first, training.why_disagrees, relies_on=_DERIVATIVES, shrinks=0),
+        ]
     if part.variant or not part.is_main:
         return found
     one = families.FEW_GENTLE._replace(strategy=None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -139,7 +140,7 @@ def why_not_logistic(trial: Trial, part: Derivative, failures: list[Case]) -> Ca
 
 def why_unlawful(part: Derivative) -> Cause:
     """For a part that is wrong even on ordinary input."""
-    experiments = [
+    experiments: list[Callable[[], Cause | None]] = [
         partial(somewhere.swapped_arguments, part),
         lambda: Inquiry(part).explain(),
         partial(somewhere.clipped_result, part),

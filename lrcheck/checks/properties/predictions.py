@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +57,6 @@ def predicting_methods(part: Solver) -> list[Routine]:
     ]
 
 
-@lru_cache(1)
 def _flaw(part: Solver | Predictor, case: Case) -> Flaw | None:
     if isinstance(part, Predictor):
         return _flaw_of_function(part)
@@ -82,7 +81,7 @@ def _flaw_of_function(part: Predictor) -> Flaw | None:
     why = None if causes.follow(values, rows.X @ rows.w) else causes.explain(values, rows, "its result")
     if why is None and not _is_right(part, values, rows):
         raise Moot("its result could not be read as predictions")
-    return why and Flaw(why.at(_last_line(partial(part.value, rows))), _evidence(part.label, values, rows))
+    return Flaw(why.at(_last_line(partial(part.value, rows))), _evidence(part.label, values, rows)) if why else None
 
 
 def _trained(part: Solver, case: Case) -> tuple[Any, Array, Array | None]:
@@ -165,7 +164,7 @@ def _judge(part: Solver, results: list[tuple[_Call, Array]], rows: Case, unscale
     why = causes.explain(values, rows, name, unscaled)
     if why is None and part.declared:
         why = cause("wrong-predictions.weights")
-    return why and Flaw(why.at(place), _evidence(name, values, rows))
+    return Flaw(why.at(place), _evidence(name, values, rows)) if why else None
 
 
 def _evidence(name: str, values: Array, rows: Case) -> str:
@@ -188,7 +187,10 @@ def _last_line(action: Any) -> Place | None:
     (filename, last_line, _), result = writes[-1]
     same = [site for site, value in writes if np.array_equal(value.ravel(), result.ravel())]
     # Not a line of the sigmoid, which is likelier to be right than the line that uses it.
-    return next((site.place for site in same if site.filename == filename and 0 <= last_line - site.line < 10), writes[-1].site.place)
+    return next(
+        (site.place for site in same if site.filename == filename and 0 <= last_line - site.line < 10),
+        writes[-1].site.place,
+    )
 
 
 def _first_line_that_differs(call: _Call, rows: Case, first_rows: Case) -> Place | None:

@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache
 
 from lrcheck.checks.cases import Case, Moot, Unjudged
-from lrcheck.checks.causes import losses, updates
+from lrcheck.checks.causes import losses, update_lines, updates
+from lrcheck.checks.causes.losses import KnownLoss
 from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.checks.parts import Derivative, Misbehaviour, Solver
 from lrcheck.checks.trial import Trial, show
 from lrcheck.checks.watches import Watch
 from lrcheck.usercode import rules
+from lrcheck.usercode.rules import Rule
 from lrcheck.usercode.source import describe_error
 
-
-_FAINTEST_RIDGE = 1e-3
+_FAINTEST_RIDGE = 1e-3  # that is sure to show in the updates
 
 
 def _watch(part: Solver, case: Case) -> Watch:
-    assert part.watch is not None
-    known = (
-        each for each in (part.watch, part.watch.on_more_rows if part.rule else None) if each and each.case is case
-    )
-    return next(known, None) or Watch.of(part.plan, case)
+    """Recognising the solver has already run it on its own cases."""
+    for watch in (part.watch, part.watch.on_more_rows if part.watch and part.rule else None):
+        if watch and watch.case is case:
+            return watch
+    return Watch.of(part.plan, case)
 
 
 def follows_the_gradient(trial: Trial, part: Solver, case: Case) -> str | None:
@@ -51,7 +51,7 @@ def why_off_the_gradient(trial: Trial, part: Solver, failures: list[Case]) -> Ca
 def agrees(trial: Trial, part: Solver, case: Case) -> str | None:
     """It minimises the loss that the code defines, and the one that its loop records."""
     why = _disagreement(part, _watch(part, case))
-    return why and f"{part.label} {why.says}"
+    return f"{part.label} {why.says}" if why else None
 
 
 def why_disagrees(trial: Trial, part: Solver, failures: list[Case]) -> Cause:
@@ -64,46 +64,62 @@ def records_a_loss(part: Solver) -> bool:
     return bool(part.rule and losses.recorded_losses(part.rule.trajectory))
 
 
-@lru_cache(1)
 def _disagreement(part: Solver, watch: Watch) -> Cause | None:
-    if watch.rule is None:
+    rule, routine = watch.rule, part.plan.routine
+    if rule is None:
         raise Unjudged("its rule is not known")
-    trajectory, own = watch.rule.trajectory, watch.convention
-    rows, columns = trajectory.A.shape
-    others = [each for each in part.companions if isinstance(each, Derivative) and each.is_lawful]
-    defined = [each for each in others if each.kind == "loss"] or [each for each in others if part.declared]
-    recorded = losses.recorded_losses(trajectory) if part.plan.routine.uses_a_logarithm else []
-    seeks_a_loss = part.plan.routine.uses_a_logarithm and not (recorded or defined)
-    if seeks_a_loss and (why := losses.wrong_loss(trajectory, part.plan.routine)):
+    defined = _defined_losses(part, *rule.trajectory.A.shape)
+    known = [*defined, *(losses.recorded_losses(rule.trajectory) if routine.uses_a_logarithm else [])]
+    if known:
+        return _penalty_disagreement(watch, rule, known, must_match=part.declared and bool(defined))
+    if routine.uses_a_logarithm and (why := losses.wrong_loss(rule.trajectory, routine)):
         return why
-    if not (defined or recorded):
-        raise Moot("it has no loss")
-    if own is None:
+    raise Moot("it has no loss")
+
+
+def _defined_losses(part: Solver, rows: int, columns: int) -> list[KnownLoss]:
+    """The loss functions that go with it. A caller who passes only a gradient has said what the loss is, too."""
+    functions = [each for each in part.companions if isinstance(each, Derivative) and each.is_lawful]
+    functions = [each for each in functions if each.kind == "loss"] or (functions if part.declared else [])
+    conventions = {each.name: each.computed.convention for each in functions}
+    return [
+        KnownLoss(name, None, each.strength(rows, columns), each.penalize_intercept)
+        for name, each in conventions.items()
+    ]
+
+
+def _penalty_disagreement(watch: Watch, rule: Rule, known: list[KnownLoss], must_match: bool) -> Cause | None:
+    """The lines of a loop may write the loss both before and after its penalty, so any one that matches will do."""
+    if (own := watch.convention) is None:
         raise Moot("its objective is not the plain or the ridge one")
-    # Each loss: its name, its line, its ridge on the sum, and whether that includes the intercept.
-    ridges = [(f"`{each.site.name}`", each.site.place, each.ridge, each.penalizes_intercept) for each in recorded]
-    for each in defined:
-        convention = each.computed.convention
-        ridges.insert(0, (each.name, None, convention.strength(rows, columns), convention.penalize_intercept))
-    penalised = [(name, place, ridge, whole) for name, place, ridge, whole in ridges if ridge]
-    for _, _, ridge, whole in penalised:
-        if math.isclose(ridge, watch.ridge, rel_tol=1e-3) and (
-            whole == own.penalize_intercept or not trajectory.weights.has_intercept
-        ):
+    penalised = [each for each in known if each.ridge]
+    if any(_has_the_ridge(watch, rule, each) for each in penalised):
+        return None
+    place, loss = update_lines.penalty_place(rule), (penalised or known)[-1]
+    if not penalised:
+        if not own.l2 or any(each.ridge is None for each in known):
             return None
-    if not watch.ridge and penalised and (abs(penalised[-1][2]) < _FAINTEST_RIDGE or not watch.rule.exact):
+        if must_match:
+            return cause("other-objective.ridge", own=own.ridge_text(), other=known[0].name, theirs="no ridge").at(
+                place
+            )
+        return cause("ridge.unpenalised", theirs=own.ridge_text(), other=loss.name).harmless().at(loss.place or place)
+    assert loss.ridge is not None
+    if not own.l2 and (abs(loss.ridge) < _FAINTEST_RIDGE or not rule.exact):
         raise Moot("its penalty is too weak to show in the updates")
-    place = updates.penalty_place(watch.rule)
-    if penalised:
-        name, loss_place, ridge, whole = penalised[-1]
-        if ridge < 0:
-            return cause("ridge.subtracted", l2=ridge).introduced("records a loss that ").at(loss_place)
-        theirs = f"ridge l2={ridge:.6g} on these {rows} rows, intercept {'' if whole else 'not '}penalised"
-        mine = f"{own.ridge_text()} (l2={watch.ridge:.6g} here)" if own.l2 and own.l2_power else own.ridge_text()
-        return cause("other-objective.ridge", own=mine, other=name, theirs=theirs).at(place)
-    if own.l2 and all(ridge is not None for _, _, ridge, _ in ridges):
-        name, loss_place, _, _ = ridges[-1]
-        if part.declared and defined:
-            return cause("other-objective.ridge", own=own.ridge_text(), other=name, theirs="no ridge").at(place)
-        return cause("ridge.unpenalised", theirs=own.ridge_text(), other=name).harmless().at(loss_place or place)
-    return None
+    if loss.ridge < 0:
+        return cause("ridge.subtracted", l2=loss.ridge).introduced("records a loss that ").at(loss.place)
+    rows = len(rule.trajectory.design.y)
+    mine = _ridge_on(rows, watch.ridge, own.penalize_intercept)
+    theirs = _ridge_on(rows, loss.ridge, loss.penalizes_intercept)
+    return cause("other-objective.ridge", own=mine, other=loss.name, theirs=theirs).at(place)
+
+
+def _has_the_ridge(watch: Watch, rule: Rule, loss: KnownLoss) -> bool:
+    same_weights = loss.penalizes_intercept == watch.penalizes_intercept or not rule.trajectory.weights.has_intercept
+    return same_weights and math.isclose(loss.ridge or 0, watch.ridge, rel_tol=1e-3)
+
+
+def _ridge_on(rows: int, l2: float, penalizes_intercept: bool) -> str:
+    intercept = "penalised" if penalizes_intercept else "not penalised"
+    return f"ridge l2={l2:.6g} (on the sum of {rows} rows, intercept {intercept})" if l2 else "no ridge"

@@ -55,7 +55,10 @@ def _shares_an_object(one: Part, other: Part) -> bool:
     """Methods of one class, on objects whose common settings are equal."""
     if one.plan.routine.owner is None or one.plan.routine.owner is not other.plan.routine.owner:
         return False
-    words = [{slot.name: value for slot, value in part.plan.settings.items() if isinstance(value, str | None)} for part in (one, other)]
+    words = [
+        {slot.name: value for slot, value in part.plan.settings.items() if isinstance(value, str | None)}
+        for part in (one, other)
+    ]
     if any(words[0][name] != words[1][name] for name in words[0].keys() & words[1].keys()):
         return False
     own, theirs = _named_strengths(one), _named_strengths(other)

@@ -60,7 +60,9 @@ class Functions:
             return
         found = Recognition()
         for sighting in self._other_sightings(routine):
-            found = self._recognise(routine, sighting, _MANY_PLANS if self._is_promising(routine) and not was_called else _FEW_PLANS)
+            found = self._recognise(
+                routine, sighting, _MANY_PLANS if self._is_promising(routine) and not was_called else _FEW_PLANS
+            )
             # A helper that our calls cannot match is written for something else, such as one row.
             if parts := self._right(routine, found) + ([] if was_called else self._faulty(routine, found)):
                 self.inventory.accept(routine, parts)
@@ -69,7 +71,9 @@ class Functions:
             self._note_unread(routine, found)
 
     def _recognise(self, routine: Routine, sighting: Sighting | None, most: int) -> Recognition:
-        return functions.recognise(routine.name, self.inventory.plans(routine, guessing.FORMULA, sighting), _KINDS, most)
+        return functions.recognise(
+            routine.name, self.inventory.plans(routine, guessing.FORMULA, sighting), _KINDS, most
+        )
 
     def _take_from_training(self, routine: Routine, sighting: Sighting, solver: Solver) -> None:
         found = self._recognise(routine, sighting, _FEW_PLANS)
@@ -116,7 +120,7 @@ class Functions:
         meant_as = self.inventory.intent(routine)
         is_meant = part.kind == meant_as or is_confirmed
         if isinstance(part, Predictor):
-            return "explained" if is_meant and self._predicts_wrongly(routine, part) else None
+            return "explained" if is_meant and _all_named(part.plan) and self._predicts_wrongly(routine, part) else None
         assert isinstance(part, Derivative)
         if part.kind == meant_as and routine.owner is None and functions.is_unfinished(part):
             return "explained"
@@ -158,4 +162,7 @@ class Functions:
 
 
 def _all_named(plan: Plan) -> bool:
-    return all(roles_for(slot.name)[:1] == (fill.role,) for slot, fill in plan.fills.items() if not fill.is_setting)
+    """Whether every role is the one that its name suggests first, and no value is our guess."""
+    data = {slot: fill for slot, fill in plan.fills.items() if not fill.is_setting}
+    is_guessed = any(fill.invented and fill.role == Role.CONSTANT for fill in plan.fills.values())
+    return not is_guessed and all(roles_for(slot.name)[:1] == (fill.role,) for slot, fill in data.items())

@@ -42,7 +42,10 @@ class Trainings:
     def find_the_rest(self) -> None:
         """Once the formulas are known, any other routine with a loop may be one."""
         for routine in self._candidates:
-            may_train = self.inventory.is_logistic(routine) and self.inventory.intent(routine) not in ("predict", "hess")
+            may_train = self.inventory.is_logistic(routine) and self.inventory.intent(routine) not in (
+                "predict",
+                "hess",
+            )
             if may_train or self._is_all_the_training_there_is(routine):
                 self._try(routine)
         for routine, search in list(self.unread.items()):
@@ -53,7 +56,9 @@ class Trainings:
     def reached_by(self, routine: Routine) -> bool:
         """Whether the routine runs something that trains."""
         trainings = [watch.plan.routine for _, watch in self.watched]
-        trainings += [each for each in self.unread if self.unread[each].suspects and self.inventory.intent(each) == "fit"]
+        trainings += [
+            each for each in self.unread if self.unread[each].suspects and self.inventory.intent(each) == "fit"
+        ]
         return bool(routine.names & OPTIMISERS) or any(each.code in routine.reach for each in trainings)
 
     def _looks_like_training(self, routine: Routine) -> bool:
@@ -87,7 +92,9 @@ class Trainings:
             if watches := [search.watch for search in searches if search.watch]:
                 self._accept(routine, [*watches, *self._other_paths(watches)], len(watches))
             else:
-                self.unread[routine] = max(searches, key=lambda each: (len(each.suspects), len(each.attempts.ran), len(each.attempts)))
+                self.unread[routine] = max(
+                    searches, key=lambda each: (len(each.suspects), len(each.attempts.ran), len(each.attempts))
+                )
 
     def _searches(self, routine: Routine) -> list[Search]:
         """As the file calls it, then by guessing, then on the file's own data."""
@@ -119,7 +126,11 @@ class Trainings:
         plan = watches[0].plan
         tried = {(slot, repr(value)) for watch in watches for slot, value in watch.plan.settings.items()}
         changes = [(slot, word) for slot in plan.settings for word in plan.routine.choices(slot.name)]
-        changes = [(slot, word) for slot, word in changes if (slot, repr(word)) not in tried and slot.name not in self.inventory.fixed]
+        changes = [
+            (slot, word)
+            for slot, word in changes
+            if (slot, repr(word)) not in tried and slot.name not in self.inventory.fixed
+        ]
         changes.sort(key=lambda change: plan.fills[change[0]].role != Role.STRENGTH)
         known, found = {_shape_of(watch) for watch in watches}, []
         for slot, word in changes[:_MOST_OPTIONS]:
@@ -149,7 +160,9 @@ class Trainings:
         if solver := _reaching_the_optimum(routine, search):
             self.inventory.accept(routine, [solver])
         elif (plan := search.attempts.own_fault()) and meant_as in ("fit", "grad"):
-            self.inventory.accept(routine, [Solver(_kind(routine), routine.name, plan, broken=True, watch=Watch.of(plan))])
+            self.inventory.accept(
+                routine, [Solver(_kind(routine), routine.name, plan, broken=True, watch=Watch.of(plan))]
+            )
         elif not (search.suspects or search.attempts.ran) and self._try_its_loops(routine):
             self.inventory.accept(routine, [])
         elif self._seems_to_train(routine, search):
@@ -225,7 +238,11 @@ _NO_OPTIONS = ((Role.FLAG,), (Role.W,), (Role.B,), (Role.X,), (Role.Y,))
 
 def _differences(plan: Plan, first: Plan) -> str:
     own, usual = _options(plan.settings), _options(first.settings)
-    own |= {slot.name: f"{value:g}" for slot, value in variants.strengths(plan, frozenset()).items() if value != first.settings.get(slot)}
+    own |= {
+        slot.name: f"{value:g}"
+        for slot, value in variants.strengths(plan, frozenset()).items()
+        if value != first.settings.get(slot)
+    }
     return ", ".join(f"{name}={value}" for name, value in own.items() if usual.get(name) != value) or "other data"
 
 

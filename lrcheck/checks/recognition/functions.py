@@ -19,7 +19,7 @@ from lrcheck.checks.parts import Derivative, Misbehaviour, Part, Predictor, answ
 from lrcheck.checks.recognition.obstacles import Attempts
 from lrcheck.usercode import guessing
 from lrcheck.usercode.plans import Plan
-from lrcheck.usercode.roles import Role
+from lrcheck.usercode.roles import Role, roles_for
 from lrcheck.usercode.watching import Limit
 
 CALLS = 6  # enough equations to fit a loss with its ridge
@@ -27,7 +27,7 @@ NEAR = 3e-3  # a misfit that a padded logarithm may explain
 MOST_SUSPECTS = 16
 _PATIENCE = 40  # further plans to try once some result is right and another is not
 _LINES, _SECONDS = 10_000, 1.0
-_SEARCH_SECONDS = 3.0
+_SEARCH_SECONDS = 1.0
 _NEIGHBOURHOODS = 3
 
 
@@ -168,11 +168,15 @@ def _runs(part: Derivative) -> bool:
 
 
 def _predictor(name: str, plan: Plan, row_by_row: bool) -> Predictor | None:
-    if not (plan.has(Role.X) and plan.has(Role.W)):
+    peeks = any(roles_for(slot.name)[:1] != (Role.Y,) for slot in plan.slots(Role.Y))
+    if peeks or not (plan.has(Role.X) and plan.has(Role.W)):
         return None
     predictor = Predictor("predict", name, plan, row_by_row=row_by_row)
     with suppress(Misbehaviour, Moot):
-        if Limit(_LINES, _SECONDS).run(lambda: predictor.value(predictions.rows_for_a_function(plan.columns))) is not None:
+        if (
+            Limit(_LINES, _SECONDS).run(lambda: predictor.value(predictions.rows_for_a_function(plan.columns)))
+            is not None
+        ):
             return predictor
     return None
 

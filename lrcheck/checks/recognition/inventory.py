@@ -62,8 +62,10 @@ class Inventory:
         if why.key in ("row-weights.classes", "label-coding.smoothed"):
             return True
         could_be_softmax = self.has_several_classes and why.code in ("other-loss", "wrong-link", "unexplained")
-        return could_be_softmax or roles.names_another_model(routine.own_name) or (
-            roles.names_another_model(routine.name) and why.code in ("other-loss", "wrong-link")
+        return (
+            could_be_softmax
+            or roles.names_another_model(routine.own_name)
+            or (roles.names_another_model(routine.name) and why.code in ("other-loss", "wrong-link"))
         )
 
     def plans(self, routine: Routine, needs: Sequence[tuple[Role, ...]], sighting: Sighting | None) -> Iterator[Plan]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from lrcheck.usercode import bytecode
 from lrcheck.usercode.plans import Plan
+from lrcheck.usercode.roles import Role
 from lrcheck.usercode.routines import Routine
 from lrcheck.usercode.source import describe_error, is_users_class, place_of_error
 
@@ -24,7 +25,7 @@ class Attempts:
             return
         self.failed.append((plan, error))
         is_past_the_data = call_was_right and isinstance(error, TypeError) and _is_self_contained(plan)
-        if is_past_the_data or _is_a_slip(plan.routine, error):
+        if is_past_the_data or _is_a_slip(plan.routine, error) or _fails_in_its_own_file(plan, error):
             self.slips.append(plan)
 
     def __len__(self) -> int:
@@ -51,6 +52,18 @@ def _depth(error: BaseException) -> int:
     """The call that got furthest says the most."""
     place = place_of_error(error)
     return place.line if place else 0
+
+
+def _fails_in_its_own_file(plan: Plan, error: BaseException) -> bool:
+    """Whether the author's call, on the author's data, fails at the same line in the same way."""
+    if not (plan.seen and _is_self_contained(plan) and isinstance(error, ValueError | IndexError | TypeError)):
+        return False
+    assert plan.routine.program is not None
+    # Versions of pandas and SciPy differ too much in what they accept.
+    has_plain_data = all(fill.form.container in ("array", "list") for fill in plan.fills.values() if fill.form)
+    own_errors = (failure.error for failure in plan.routine.program.failures)
+    is_same = any(type(own) is type(error) and place_of_error(own) == place_of_error(error) for own in own_errors)
+    return has_plain_data and is_same and plan.has(Role.Y) and "inhomogeneous" not in str(error)
 
 
 def _is_self_contained(plan: Plan) -> bool:

@@ -40,7 +40,8 @@ class Search:
 
 def search(plans: Iterable[Plan]) -> Search:
     """Code is judged by its best layout, unless a plan is how it is really called."""
-    found, seen, interrupted = Search(), set(), None
+    found, interrupted = Search(), None
+    seen: set[tuple[object, ...]] = set()
     for plan in islice(plans, MOST_PLANS):
         watch = Watch.of(plan)
         found.attempts.record(plan, watch.error, watch.holds_the_first_gradient(watch.recording.writes[-50:]))

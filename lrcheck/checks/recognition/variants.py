@@ -32,7 +32,7 @@ def raised(plan: Plan, fixed: frozenset[str], only_faint: bool = True) -> tuple[
 
 
 def raised_functions(parts: list[Part], fixed: frozenset[str]) -> list[Part]:
-    """Second looks at the functions, if any has a strength near zero. All get the same, so that they can be compared."""
+    """Second looks at the functions, if any has a strength near zero. All get the same, so that they compare."""
     functions = [part for part in parts if isinstance(part, Derivative) and not part.variant]
     if all(value >= FAINT for part in functions for value in strengths(part.plan, fixed).values()):
         return []
@@ -41,7 +41,8 @@ def raised_functions(parts: list[Part], fixed: frozenset[str]) -> list[Part]:
 
 
 def notes(parts: list[Part], fixed: frozenset[str]) -> list[str]:
-    invented, untried = {}, {}
+    invented: dict[str, None] = {}
+    untried: dict[str, None] = {}
     tried = {(slot.name, repr(value)) for part in parts for slot, value in part.plan.settings.items()}
     for plan in (part.plan for part in parts if not part.variant):
         for slot, value in plan.settings.items():

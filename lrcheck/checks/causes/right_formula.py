@@ -1,0 +1,165 @@
+"""The faults of a run whose formula is right: in its factors, its rows, its intercept or its count."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from types import FrameType
+
+import numpy as np
+
+from lrcheck.checks.causes.formulas import FORMULAS
+from lrcheck.checks.causes.update_lines import located, update_place
+from lrcheck.checks.causes.words import Cause, cause
+from lrcheck.checks.watches import Watch
+from lrcheck.usercode import rules
+from lrcheck.usercode.bytecode import Loop
+from lrcheck.usercode.roles import Role, roles_for, words
+from lrcheck.usercode.rules import Rule
+from lrcheck.usercode.source import Place
+from lrcheck.usercode.trajectories import Trajectory, Weights, follow
+
+NUDGE = 0.375
+VISITS_READ = 260
+_MOST_NUDGES = 3
+_UNEVEN = 70.0  # chi-square on 11 degrees of freedom, which fair draws pass once in 10**10
+
+
+def fault(watch: Watch, rule: Rule) -> Cause | None:
+    why = _wrong_shares(rule) or _wrong_rows(watch, rule) or _unused_intercept(watch, rule) or _one_pass(watch, rule)
+    return why and located(why, rule.trajectory)
+
+
+def _wrong_shares(rule: Rule) -> Cause | None:
+    trajectory, shares = rule.trajectory, rule.shares
+    ridge = sum(shares.get(name, 0.0) for name in ("ridge", "ridge on all", "ridge but the last"))
+    momentum, rows = shares.get("momentum", 0.0), trajectory.batch_size
+    if math.isclose(ridge, 1, rel_tol=1e-6):
+        return cause("wrong-step.replaces").at(update_place(trajectory))
+    if rule.step < 0:
+        return cause("sign.ascent").at(update_place(trajectory))
+    if ridge < 0:
+        return cause("ridge.subtracted", l2=ridge / rule.step)
+    if min(shares.get("l1", 0), shares.get("l1 on all", 0)) < 0 and rule.exact:
+        return cause("other-penalty.l1", share=rule.relative("l1") + rule.relative("l1 on all"))
+    if rule.exact and any(math.isclose(momentum, share, rel_tol=1e-6) for share in (1, 1 / rows)):
+        return cause("stale-state.accumulates").at(update_place(trajectory))
+    factor = 1 + rule.relative("intercept")
+    if abs(factor) < 1e-6:
+        return cause("intercept.frozen", name=_intercept_name(trajectory.weights))
+    # A step of its own for the intercept is a choice, but these factors are slips.
+    slips = {"n": rows, "1/n": 1 / rows} if rows > 1 else {}
+    for name, slip in {**slips, f"{factor:.4g}": factor if factor < 0 else math.nan}.items():
+        if math.isclose(factor, slip, rel_tol=1e-5):
+            return cause("intercept.factor", factor=name)
+    return None
+
+
+def _intercept_name(weights: Weights) -> str:
+    return weights.keys[0] if len(weights.keys) > 1 else f"{weights.keys[0]}[{-1 if weights.intercept_last else 0}]"
+
+
+def _wrong_rows(watch: Watch, rule: Rule) -> Cause | None:
+    trajectory, given = rule.trajectory, watch.given
+    if given is None:
+        return None
+    places = watch.given_rows(trajectory.design)
+    if places is not None and len(places) > 2:
+        agreeing = given.y[places] == trajectory.design.y
+        if agreeing.any() and not agreeing.all():
+            return cause("misaligned-rows.shuffled").at(trajectory.loop.place)
+    batches = trajectory.batches or [np.arange(len(trajectory.design.y))]
+    total = len(given.y) if places is not None else len(trajectory.design.y)
+    used = [rows if places is None else np.sort(places[rows]) for rows in batches]
+    if all(np.array_equal(rows, used[0]) for rows in used) and (len(used) > 3 or not trajectory.batches):
+        missing = np.setdiff1d(np.arange(total), used[0])
+        if len(used[0]) == 1:
+            return cause("rows-left-out.only", which=f"row {used[0][0]}", rows=total).at(update_place(trajectory))
+        if trajectory.batches and missing.tolist() in ([0], [total - 1]):  # any more may be held out on purpose
+            which = "the last row" if missing[0] else "row 0"
+            return cause("rows-left-out.ignored", which=which, rows=total).at(trajectory.loop.place)
+    return _uneven_visits(watch, rule) if trajectory.batch_size == 1 and not watch.is_second_look else None
+
+
+def _uneven_visits(watch: Watch, rule: Rule) -> Cause | None:
+    loop, design, weights = rule.trajectory.loop, rule.trajectory.design, rule.trajectory.weights
+    passes = Watch.of(watch.plan, watch.case, VISITS_READ).recording.passes.get(loop, [])
+    if (long := follow(loop, design, weights, passes)) is None:
+        return None
+    chosen = [rows[0] for rows in long.rows_by_direction(0.999999) if rows is not None]
+    if len(chosen) < max(0.9 * len(long.passes), 2 * len(design.y)):
+        return None
+    visits, rows = np.bincount(chosen, minlength=len(design.y)), len(design.y)
+    place = _choosing_line(long, chosen)
+    if np.flatnonzero(visits == 0).tolist() in ([0], [rows - 1]) and np.ptp(visits[visits > 0]) <= 1:
+        return cause("rows-left-out.ignored", which="row 0" if visits[-1] else "the last row", rows=rows).at(loop.place)
+    visited = visits[visits > 0] if np.ptp(visits[visits > 0]) <= 1 else visits
+    if ((visited - visited.mean()) ** 2).sum() / visited.mean() < _UNEVEN:
+        return None
+    most, least = int(visits.argmax()), int(visits.argmin())
+    measured = {"most": most, "often": visits[most], "least": least, "seldom": visits[least]}
+    return cause("row-weights.visits", updates=len(chosen), **measured).at(place)
+
+
+def _choosing_line(trajectory: Trajectory, chosen: list[int]) -> Place:
+    for site, _ in trajectory.passes[0].writes:
+        values = [dict(each.writes).get(site) for each in trajectory.passes[:10]]
+        if all(value is not None and value.size == 1 and value == row for value, row in zip(values, chosen)):
+            return site.place
+    return trajectory.loop.place
+
+
+def _unused_intercept(watch: Watch, rule: Rule) -> Cause | None:
+    """A run without an intercept is right, unless there is one that it fails to use or to move."""
+    trajectory = rule.trajectory
+    if trajectory.weights.has_intercept or trajectory.weights.classes:
+        return None
+    left_out = next(f for f in FORMULAS if f.cause == cause("intercept.logits", verb="leaves out"))
+    for other in watch.trajectories:
+        if other.design is trajectory.design and other.weights.keys[1:] == trajectory.weights.keys:
+            wider = follow(other.loop, other.design, other.weights, trajectory.passes)
+            found = wider and rules.descent(replace(wider, batches=trajectory.batches), left_out.gradient)
+            if found and found.exact and "intercept" not in found.shares:
+                return located(left_out.cause, found.trajectory)
+    flags = [slot for slot, value in watch.plan.settings.items() if value is False]
+    if any({"intercept", "bias"} & set(words(slot.name).split()) for slot in flags):
+        return None
+    start = trajectory.passes[0].before
+    zeros = [key for key, value in start.items() if value.size == 1 and not value.any() and Role.B in _roles(key)]
+    for key in zeros[:_MOST_NUDGES]:
+        passes = Watch.of(watch.plan, watch.case, nudge=partial(_nudge, trajectory.loop, key)).recording.passes
+        weights = Weights((key, *trajectory.weights.keys), True)
+        nudged = follow(trajectory.loop, trajectory.design, weights, passes.get(trajectory.loop, []))
+        if nudged and nudged.feeds_the_logits and (nudged.after[:, 0] == NUDGE).all():
+            return cause("intercept.frozen", name=key).at(update_place(trajectory))
+    return None
+
+
+def _roles(key: str) -> tuple[Role, ...]:
+    """A name that suggests nothing may be the intercept's."""
+    return roles_for(key) or (Role.B,)
+
+
+def _nudge(target: Loop, key: str, frame: FrameType, loop: Loop) -> None:
+    """At zero an intercept cannot be seen, so give it a value."""
+    if loop == target:
+        variables = frame.f_locals
+        home = variables if key.partition(".")[0].partition("[")[0] in variables else frame.f_globals
+        with suppress(Exception):
+            exec(f"{key} = {key} * 0 + {NUDGE}", {}, home)
+
+
+def _one_pass(watch: Watch, rule: Rule) -> Cause | None:
+    """It goes round once whatever its count is, and its code shows why."""
+    plan, loop = watch.plan, rule.trajectory.loop
+    for each in watch.recording.passes:
+        encloses = each.code == loop.code and each.line <= loop.line <= each.last_line
+        if encloses and not each.repeats:
+            return cause("ignored-budget.leaves").at(Place.of(loop.code.co_filename, each.last_line))
+    counts = [slot.name for slot in plan.slots(Role.BUDGET) if isinstance(plan.fills[slot].value, int)]
+    unread = [name for name in counts if not plan.routine.mentions(name)]
+    if unread and len(watch.recording.passes[loop]) == 1 and watch.error is None:
+        return cause("ignored-budget.once", name=unread[0]).at(loop.place)
+    return None

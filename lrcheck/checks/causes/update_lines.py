@@ -1,0 +1,48 @@
+"""The line of a training loop to blame."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lrcheck.checks.cases import Case
+from lrcheck.checks.causes import lines
+from lrcheck.checks.causes.words import Cause, cause
+from lrcheck.usercode import rules
+from lrcheck.usercode.rules import Rule
+from lrcheck.usercode.source import Place
+from lrcheck.usercode.trajectories import Trajectory
+
+
+def located(why: Cause, trajectory: Trajectory) -> Cause:
+    if why.place:
+        return why
+    trajectory = trajectory.fully_written()
+    slopes, moves = rules.downhill(trajectory), trajectory.moves
+    samples = [
+        lines.Sample(Case(A, y, w), each.writes, slope, move)
+        for (A, y), w, each, slope, move in zip(trajectory.data(), trajectory.before, trajectory.passes, slopes, moves)
+    ]
+    if site := lines.first_wrong_line(samples[-4:], why):
+        return why.at(site.place)
+    keys = trajectory.weights.keys
+    on_intercept = why.code == "intercept" or why.measurements.get("intercept_only")
+    return why.at(update_place(trajectory, keys[0] if on_intercept else keys[-1]))
+
+
+def update_place(trajectory: Trajectory, key: str | None = None) -> Place:
+    """The line that moves a variable, by default the weights."""
+    for name in (key, *reversed(trajectory.weights.keys)):
+        if name is None:
+            continue
+        each = trajectory.passes[0]
+        result = each.after[name].ravel()
+        named = [site for site, _ in each.writes if site.name == name]
+        same = [site for site, value in each.writes if np.array_equal(value.ravel(), result)]
+        if sites := (same if result.size > 1 or result[0] % 1 else []) or named:
+            return sites[0].place
+    return trajectory.loop.place
+
+
+def penalty_place(rule: Rule) -> Place:
+    """The line at which a penalty enters the gradient, or else the update's."""
+    return located(cause("ridge.differs"), rule.trajectory).place or update_place(rule.trajectory)

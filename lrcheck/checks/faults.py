@@ -1,0 +1,57 @@
+"""The failures of one check, gathered so that each cause is reported once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from lrcheck.checks.causes.answers import Setting
+from lrcheck.checks.examining import Failure
+from lrcheck.checks.parts import Part, Solver
+from lrcheck.checks.properties.catalogue import Check
+
+_SAME_WHATEVER_THE_NUMBERS = ("overflow", "unexpected-convention", "sum-vs-mean", "sign", "unstable-fit", "stops-early")
+
+
+@dataclass
+class Fault:
+    """One cause, and every check in which it has shown."""
+
+    failure: Failure
+    checks: list[Check]
+
+    @property
+    def parts(self) -> list[Part]:
+        return list(dict.fromkeys(check.part for check in self.checks))
+
+    def blocks(self, check: Check) -> bool:
+        """Whether the check could only repeat it. What is allowed plays no part, so allowing never adds a finding."""
+        why, first = self.failure.why, self.checks[0].property
+        part, each = check.part, check.property
+        if why.code == "mutates-input" or first.name == "predicts_from_its_weights":
+            return False
+        if isinstance(part, Solver) and part in self.parts and first.setting is not None:
+            # Settings that fail on gentle data fail everywhere, and one finding about them is enough.
+            return first.setting == Setting.GENTLE or each.setting is not None or why.severity == "wrong"
+        relied_on = [other for other in part.companions if other.kind in each.relies_on]
+        if {part, *relied_on} & set(self.parts):
+            return each.confirms or why.severity == "wrong"
+        is_second_look = any(part.variant and other.plan.routine is part.plan.routine for other in self.parts)
+        return is_second_look and why.severity == "wrong"
+
+    def covers(self, failure: Failure, check: Check) -> bool:
+        old, new = self.failure.why, failure.why
+        if old.severity != new.severity:
+            return False
+        # In a file each wrong line is worth a finding of its own, and only one.
+        if new.severity == "wrong" and not check.part.declared:
+            return old.place == new.place
+        if new.code in _SAME_WHATEVER_THE_NUMBERS:
+            return old.code == new.code
+        return old.is_like(new) and (new.code != "unexplained" or check.part in self.parts)
+
+
+def add(faults: list[Fault], failure: Failure, check: Check) -> None:
+    if known := next((fault for fault in faults if fault.covers(failure, check)), None):
+        known.checks.append(check)
+    else:
+        faults.append(Fault(failure, [check]))
