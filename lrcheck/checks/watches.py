@@ -91,9 +91,11 @@ class Watch:
     @cached_property
     def likely_trajectories(self) -> list[Trajectory]:
         """If the logits are wrong, no weights feed them, and any candidate may be the one."""
-        return [each for each in self.trajectories if each.feeds_the_logits][:_MOST_CANDIDATES] or self.trajectories[
-            :_MOST_CANDIDATES
-        ]
+        feeding = [each for each in self.trajectories if each.feeds_the_logits]
+        # The slopes alone feed X @ w, but say nothing where an intercept is added to it.
+        with_intercept = {(each.loop, each.weights.keys[1:]) for each in feeding if each.weights.has_intercept}
+        whole = [each for each in feeding if (each.loop, each.weights.keys) not in with_intercept]
+        return (whole or self.trajectories)[:_MOST_CANDIDATES]
 
     @cached_property
     def rule(self) -> Rule | None:

@@ -191,7 +191,7 @@ def _is_a_choice(factors: Array, residuals: Array) -> bool:
     ratios, shifts = factors / residuals, factors - residuals
     is_weighted = np.allclose(ratios, ratios[0], rtol=1e-4)
     is_smoothed = np.allclose(shifts, shifts[0], atol=1e-9) and np.abs(shifts).max() < 0.4
-    starts_right = np.allclose(np.abs(ratios[:, 0]), 1) and not np.isclose(np.abs(ratios[1:, 1:]), 1, 1e-9).any()
+    starts_right = np.allclose(np.abs(ratios[:, 0]), 1)
     return bool(is_weighted or is_smoothed or starts_right)
 
 

@@ -78,8 +78,11 @@ class Functions:
     def _take_from_training(self, routine: Routine, sighting: Sighting, solver: Solver) -> None:
         found = self._recognise(routine, sighting, _FEW_PLANS)
         faulty = self._faulty(routine, found)
-        if solver.watch and solver.rule and not updates.fault(solver.watch):
+        why = updates.fault(solver.watch) if solver.watch else None
+        if why is None:
             faulty = [part for part in faulty if part.kind == "loss"]  # right updates vouch for the rest
+        elif why.key in updates.VAGUE and not solver.plan.seen:
+            faulty = []  # our own guess at the layout may be to blame
         for part in self._right(routine, found) + faulty:
             part.variant, self.callers[part] = solver.variant, solver
             self.inventory.accept(routine, [part])

@@ -101,14 +101,17 @@ class Trainings:
         sightings = {repr(_options(each.values)): each for each in reversed(routine.own_sightings())}
         own_calls = [*reversed(sightings.values())][:_MOST_PATHS]
         searches = [self._search(routine, each) for each in own_calls]
-        if not any(search.watch for search in searches):
-            guessed = self._search(routine, None)
-            # Where the real call runs, a fault under some other call is no evidence.
-            is_moot = any(search.suspects for search in searches) and guessed.watch and updates.fault(guessed.watch)
-            searches.append(replace(guessed, watch=None) if is_moot else guessed)
-        if own_calls and not any(search.watch for search in searches):
-            searches.append(self._credible(routine, solvers.search([_as_it_was_called(routine, own_calls[0])])))
-        return searches
+        if any(search.watch for search in searches):
+            return searches
+        guessed = self._search(routine, None)
+        if guessed.watch and not updates.fault(guessed.watch):
+            return [guessed]
+        searches += [
+            self._credible(routine, solvers.search([_as_it_was_called(routine, each)])) for each in own_calls[:1]
+        ]
+        # Where the real call runs, a fault under some other call is no evidence.
+        is_moot = any(search.watch or search.suspects for search in searches)
+        return [*searches, replace(guessed, watch=None) if is_moot else guessed]
 
     def _search(self, routine: Routine, sighting: Sighting | None) -> Search:
         return self._credible(routine, solvers.search(self.inventory.plans(routine, guessing.TRAINING, sighting)))

@@ -38,7 +38,11 @@ class Inventory:
     def __init__(self, program: Program, names: Mapping[str, str], fixed: Mapping[str, Any], layout: Layout) -> None:
         self.program, self.fixed, self.layout = program, fixed, layout
         self.named = {name: "grad" if part == "loss_and_grad" else part for part, name in names.items()}
-        self.routines = [each for each in routines_in(program) if not roles.only_reports(each.own_name)]
+        self.routines = [
+            each
+            for each in routines_in(program)
+            if each.own_name in self.named or not roles.only_reports(each.own_name)
+        ]
         self.survey = Survey()
         self.judged: set[Routine] = set()
         self._deadline = time.thread_time() + SECONDS
