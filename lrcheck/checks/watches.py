@@ -122,6 +122,12 @@ class Watch:
         is_same = self.rule and watch.rule and watch.rule.trajectory.weights == self.rule.trajectory.weights
         return watch if is_same else None
 
+    @property
+    def fits_by_chance(self) -> bool:
+        """Whether a rule of several terms goes one way here, and the other way on more rows."""
+        other = self.rule and len(self.rule.shares) > 1 and self.on_more_rows
+        return bool(self.rule and other and other.rule and self.rule.step * other.rule.step < 0)
+
     @cached_property
     def with_larger_steps(self) -> Watch | None:
         plan = self.plan

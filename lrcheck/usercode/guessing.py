@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from itertools import islice, permutations, product
 from typing import Any, NamedTuple
 
@@ -298,7 +299,7 @@ class Guesser:
         yield from (Style(container=name, columns=columns) for name in ("list", "frame") for columns in (3, 2))
         if any("sparse" in name or "csr" in name for name in self.routine.names):
             yield Style(container="sparse")
-        if "torch" in self.routine.names:
+        if "torch" in self.routine.names and find_spec("torch"):
             yield from (Style(shapes, "tensor") for shapes in _USUAL_SHAPES[:2])
 
     def _widths(self, seen: dict[Slot, Any]) -> list[int]:

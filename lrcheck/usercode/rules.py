@@ -84,6 +84,8 @@ def fit_terms(target: Array, needed: Terms, extras: Terms, noise: float, along_r
     # An extra is chosen from several, so it must earn its place with two equations.
     room = (width * _distinct_updates(target, exact) - len(needed) - SPARE_EQUATIONS) // 2
     rough_room = min((width * _distinct_updates(target, rough) - len(needed) - SPARE_EQUATIONS) // 2, 1)
+    # The path of a single weight is a smooth curve, which any few terms can follow.
+    room = min(room, target.shape[1] + 1 - len(needed))
     for count in range(min(_MOST_EXTRAS, room) + 1):
         fits = [solve([*needed, *chosen]) for chosen in combinations(optional, count)]
         fits = [fit for fit in fits if is_credible(fit[0])]

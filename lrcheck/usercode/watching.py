@@ -93,6 +93,7 @@ class Limit:
         self.lines_left, self.deadline = lines, time.thread_time() + seconds
         self.cut = False
         self._events = 0
+        self._import_began: float | None = None
 
     def run(self, action: Callable[[], Any]) -> Any:
         """The action's result, or None if it was cut short."""
@@ -110,6 +111,9 @@ class Limit:
         raise _Stop
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Trace | None:
+        if frame.f_code.co_name == "_find_and_load" and self._import_began is None:
+            self._import_began = time.thread_time()
+            return self._during_import
         if self._is_late():
             self.stop()
         if not is_users_frame(frame):
@@ -117,9 +121,17 @@ class Limit:
         self.lines_left -= 1
         return self.enter(frame)
 
+    def _during_import(self, frame: FrameType, event: str, argument: Any) -> Trace:
+        """The clock waits, since a library whose import is cut short stays broken."""
+        if event == "return" and self._import_began is not None:
+            self.deadline += time.thread_time() - self._import_began
+            self._import_began = None
+        return self._during_import
+
     def _is_late(self) -> bool:
         self._events += 1
-        return self._events % _CLOCK_EVERY == 0 and time.thread_time() > self.deadline
+        is_due = self._events % _CLOCK_EVERY == 0 and self._import_began is None
+        return is_due and time.thread_time() > self.deadline
 
     def enter(self, frame: FrameType) -> Trace | None:
         return self._count

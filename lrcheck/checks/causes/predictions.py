@@ -58,6 +58,8 @@ def explain(values: Array, case: Case, name: str, unscaled: Array | None = None)
     if unscaled is not None:
         accounts["unscaled"] = unscaled
     is_labels = values.ndim == 1 and len(np.unique(values)) <= 2
+    if is_labels and not set(np.unique(values)) <= {-1, 0, 1}:
+        del accounts["inverted"]  # the author's own names for the classes, in either order
     fitting = [
         key for key, other in accounts.items() if follow(values, other) and (is_labels or key != "logit_at_half")
     ]

@@ -71,7 +71,7 @@ def _other_labels(trajectory: Trajectory) -> Cause | None:
 
 
 def _extra_term(trajectory: Trajectory) -> Cause | None:
-    if len(trajectory.passes) < 3:
+    if len(trajectory.passes) < 3 or trajectory.before.shape[1] < 2:
         return None
     for why, term in _terms(trajectory):
         if (rule := rules.descent(trajectory, more={"term": term})) and rule.exact and len(rule.shares) <= 3:

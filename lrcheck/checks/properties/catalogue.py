@@ -80,10 +80,9 @@ def _alone(part: Derivative, own_data: Family | None) -> list[Property]:
     logistic = partial(Property, judge=derivatives.is_logistic, explain=derivatives.why_not_logistic)
     if part.variant:
         return [logistic("is_logistic", family=_FEW)]
-    found = [
-        Property("keeps_arguments", derivatives.keeps_arguments, _FEW, derivatives.why_arguments_change),
-        Property("is_repeatable", derivatives.is_repeatable, _FEW, derivatives.why_not_repeatable),
-    ]
+    found = [Property("keeps_arguments", derivatives.keeps_arguments, _FEW, derivatives.why_arguments_change)]
+    if part.declared or part.plan.routine.owner is None:  # a method may well rely on what its object has kept
+        found.append(Property("is_repeatable", derivatives.is_repeatable, _FEW, derivatives.why_not_repeatable))
     if part.kind == "update":
         found.append(
             Property("is_linear_in_step", derivatives.is_linear_in_step, families.STEPS, derivatives.why_not_linear)

@@ -112,7 +112,10 @@ def _penalty_disagreement(watch: Watch, rule: Rule, known: list[KnownLoss], must
     rows = len(rule.trajectory.design.y)
     mine = _ridge_on(rows, watch.ridge, own.penalize_intercept)
     theirs = _ridge_on(rows, loss.ridge, loss.penalizes_intercept)
-    return cause("other-objective.ridge", own=mine, other=loss.name, theirs=theirs).at(place)
+    why = cause("other-objective.ridge", own=mine, other=loss.name, theirs=theirs).at(place)
+    # Descending each batch's own loss applies the penalty once a batch, which only rescales its strength.
+    per_batch = loss._replace(ridge=loss.ridge * rows / rule.trajectory.batch_size)
+    return why.harmless() if _has_the_ridge(watch, rule, per_batch) else why
 
 
 def _has_the_ridge(watch: Watch, rule: Rule, loss: KnownLoss) -> bool:

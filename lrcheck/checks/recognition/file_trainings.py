@@ -104,7 +104,8 @@ class Trainings:
         if any(search.watch for search in searches):
             return searches
         guessed = self._search(routine, None)
-        if guessed.watch and not updates.fault(guessed.watch):
+        why = guessed.watch and updates.fault(guessed.watch)
+        if guessed.watch and not why:
             return [guessed]
         searches += [
             self._credible(routine, solvers.search([_as_it_was_called(routine, each)])) for each in own_calls[:1]
@@ -117,6 +118,8 @@ class Trainings:
         return self._credible(routine, solvers.search(self.inventory.plans(routine, guessing.TRAINING, sighting)))
 
     def _credible(self, routine: Routine, search: Search) -> Search:
+        if search.watch and search.watch.fits_by_chance:
+            return replace(search, watch=None)
         if not (search.watch and (why := updates.fault(search.watch))):
             return search
         has_modes = any(routine.choices(slot.name) for slot in search.watch.plan.settings)
