@@ -1,0 +1,66 @@
+"""The certificate, on its own: it accepts the optimum, and nothing that is far from one or has none."""
+
+import exact
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import minimize
+
+from lrcheck import strategies
+from lrcheck.problem import make_problem
+from lrcheck.solvers.certificate import NEAR, certify, certify_by_products
+
+both_forms = pytest.mark.parametrize("form", [certify, certify_by_products])
+
+
+def accepts(form, objective, w):
+    with np.errstate(all="ignore"):
+        return form(objective, w, objective.evaluate(w).gradient)
+
+
+def descended(objective):
+    """A point with a tiny gradient, found without the package's solvers."""
+    with np.errstate(all="ignore"):
+        found = minimize(lambda w: objective.evaluate(w)[1:], np.zeros(objective.size), jac=True, tol=1e-11)
+    assert np.abs(found.jac).max() < 1e-5
+    return found.x
+
+
+def moved_by(standard_errors, objective, w, rng):
+    direction = rng.normal(size=len(w))
+    return w + standard_errors * direction / np.sqrt(direction @ objective.hessian(w) @ direction)
+
+
+@both_forms
+@given(strategies.well_posed(max_rows=16), strategies.generators(), st.sampled_from([1.1 * NEAR, 0.1, 30]))
+def test_the_optimum_is_accepted_and_a_point_too_far_from_it_is_not(form, data, rng, distance):
+    objective = make_problem(data.X, data.y).objective
+    w = exact.optimum(data.X, data.y, descended(objective))
+    assert accepts(form, objective, w)
+    assert not accepts(form, objective, moved_by(distance, objective, w, rng))
+
+
+@both_forms
+@given(st.one_of(strategies.separated(), strategies.quasi_separated(), strategies.rank_deficient()))
+def test_a_tiny_gradient_is_not_enough(form, data):
+    objective = make_problem(data.X, data.y).objective
+    assert not accepts(form, objective, descended(objective))
+
+
+@both_forms
+@given(strategies.separated(), strategies.generators())
+def test_a_ridge_counts_as_curvature(form, data, rng):
+    objective = make_problem(data.X, data.y, l2=1).objective
+    w = descended(objective)
+    assert accepts(form, objective, w)
+    assert not accepts(form, objective, moved_by(1.1 * NEAR, objective, w, rng))
+
+
+@pytest.mark.parametrize(("labels", "exists"), [([0, 1], True), ([1, 1], False)])
+def test_two_rows_that_a_sample_misses_decide(labels, exists):
+    rng = np.random.default_rng(0)
+    X, y = np.c_[rng.normal(size=20_000), np.zeros(20_000)], rng.integers(0, 2, 20_000)
+    X[5:7, 1], y[5:7] = 1, labels
+    objective = make_problem(X, y).objective
+    assert accepts(certify, objective, descended(objective)) == exists
