@@ -20,8 +20,8 @@ STYLES = {"newton": ("#0072B2", "o"), "lbfgs": ("#D55E00", "s"), "sgd": ("#009E7
 
 
 def runner(method, X, y):
-    from lrcheck.problem import make_problem
-    from lrcheck.solvers.fitting import run_method
+    from lrcheck.fitting import run_method
+    from lrcheck.model.problem import make_problem
 
     problem, options = make_problem(X, y), {"batch_size": 256} if method == "sgd" else {}
     return lambda iterations: run_method(problem, method, None, 1e-12, iterations, options)[0]

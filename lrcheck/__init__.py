@@ -15,8 +15,8 @@ _HOMES = {
     "diagnosis.verdicts": ("StopVerdict", "Verdict"),
     "estimator": ("LogisticRegression",),
     "results": ("InputError",),
-    "solvers.comparison": ("Comparison", "compare"),
-    "solvers.fitting": ("ConvergenceWarning", "Fit", "fit"),
+    "comparison": ("Comparison", "compare"),
+    "fitting": ("ConvergenceWarning", "Fit", "fit"),
     "solvers.run": ("Status",),
     "tables.dataset": ("Dataset", "read_table"),
 }
@@ -34,13 +34,13 @@ if TYPE_CHECKING:
     from lrcheck.checks.checking import check, replay
     from lrcheck.checks.loading import load
     from lrcheck.checks.report import Finding, Report
+    from lrcheck.comparison import Comparison, compare
     from lrcheck.diagnosis.diagnosing import diagnose, sweep
     from lrcheck.diagnosis.report import Diagnosis, Sweep
     from lrcheck.diagnosis.verdicts import StopVerdict, Verdict
     from lrcheck.estimator import LogisticRegression
+    from lrcheck.fitting import ConvergenceWarning, Fit, fit
     from lrcheck.results import InputError
-    from lrcheck.solvers.comparison import Comparison, compare
-    from lrcheck.solvers.fitting import ConvergenceWarning, Fit, fit
     from lrcheck.solvers.run import Status
     from lrcheck.tables.dataset import Dataset, read_table
 else:

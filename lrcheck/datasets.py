@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 
 IRIS_FEATURES = ("sepal_length", "sepal_width", "petal_length", "petal_width")
 IRIS_SPECIES = ("setosa", "versicolor", "virginica")

@@ -10,10 +10,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lrcheck.objective import Array
-from lrcheck.problem import require_aligned
+from lrcheck.fitting import fit, probabilities
+from lrcheck.model.arrays import Array
+from lrcheck.model.inputs import require_aligned
 from lrcheck.results import InputError
-from lrcheck.solvers.fitting import fit, probabilities
 
 
 class LogisticRegression(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

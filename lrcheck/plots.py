@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.results import InputError
 
 if TYPE_CHECKING:

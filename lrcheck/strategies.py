@@ -12,7 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from hypothesis import strategies as st
 
-from lrcheck.objective import Array, residual
+from lrcheck.model.arrays import Array
+from lrcheck.model.family import residual
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from lrcheck.checks.checking import Checker
-from lrcheck.problem import require_choice
+from lrcheck.model.inputs import require_choice
 
 if TYPE_CHECKING:
     import pytest

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 from lrcheck import strategies
-from lrcheck.problem import make_problem
-from lrcheck.solvers.certificate import NEAR, certify, certify_by_products
+from lrcheck.model.problem import make_problem
+from lrcheck.reference.certificate import NEAR, certify, certify_by_products
 
 both_forms = pytest.mark.parametrize("form", [certify, certify_by_products])
 

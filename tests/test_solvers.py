@@ -16,8 +16,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import lrcheck
 from lrcheck import strategies
 from lrcheck.datasets import iris, iris2
-from lrcheck.problem import make_problem
-from lrcheck.solvers.fitting import METHODS
+from lrcheck.model.problem import make_problem
+from lrcheck.solvers.registry import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore::lrcheck.ConvergenceWarning")
 
@@ -247,7 +247,7 @@ def test_the_estimators_warnings_keep_column_names():
 
 
 def test_a_method_that_runs_out_of_time_says_so(monkeypatch):
-    monkeypatch.setattr("lrcheck.solvers.external.PEER_ROUND", 1)
+    monkeypatch.setattr("lrcheck.solvers.peers.PEER_ROUND", 1)
     comparison = lrcheck.compare(*iris(), time_limit=1e-9)
     assert [row.status for row in comparison] == ["converged"] + ["out_of_time"] * 7 + ["converged"]
     assert comparison["sklearn"].iterations == 1

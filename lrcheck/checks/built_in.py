@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from lrcheck.objective import Array, Objective
-from lrcheck.problem import make_problem
-from lrcheck.solvers import fitting
+from lrcheck import fitting
+from lrcheck.model.arrays import Array
+from lrcheck.model.objective import Objective
+from lrcheck.model.problem import make_problem
 from lrcheck.solvers.descent import Descent
 
 

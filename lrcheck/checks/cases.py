@@ -7,7 +7,9 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from lrcheck.objective import Array, Objective, residual
+from lrcheck.model.arrays import Array
+from lrcheck.model.family import residual
+from lrcheck.model.objective import Objective
 from lrcheck.strategies import grid
 
 FEW_ROWS, MORE_ROWS, USUAL_COLUMNS = 7, 12, 5
@@ -45,7 +47,7 @@ class Case:
 
     @cached_property
     def likelihood(self) -> Objective:
-        return Objective(self.rows * (2 * self.labels - 1)[:, None], None, self.repeats)
+        return Objective.binary(self.rows * (2 * self.labels - 1)[:, None], None, self.repeats)
 
     @property
     def column_sizes(self) -> Array:

@@ -23,7 +23,8 @@ from lrcheck.checks.report import Finding, Outcome, Report
 from lrcheck.checks.snippets import snippet
 from lrcheck.checks.standards import allowed_codes, required_parts
 from lrcheck.checks.trial import Trial
-from lrcheck.problem import make_problem, require_choice, require_count, require_number
+from lrcheck.model.inputs import require_choice, require_count, require_number
+from lrcheck.model.problem import make_problem
 from lrcheck.results import InputError, listing, plain, printable
 from lrcheck.solvers.run import progress
 from lrcheck.usercode.isolation import isolated
@@ -219,10 +220,10 @@ def _own_data(data: Any) -> Family:
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise InputError("data must be a pair (X, y).")
     objective = make_problem(*data).objective
-    assert objective.sign is not None
-    X = np.c_[np.ones(objective.rows), objective.X[:, ~(objective.X == 1).all(0)]]
+    assert objective.design.sign is not None
+    X = np.c_[np.ones(objective.rows), objective.design.X[:, ~(objective.design.X == 1).all(0)]]
     if X.shape[1] < 2:
         raise InputError("data has no feature besides a column of ones.")
     w = np.random.default_rng(0).normal(size=X.shape[1]) / (np.abs(X).max(0) + ~X.any(0))
-    case = Case(X, 1.0 * (objective.sign > 0), w * 3 / np.abs(X @ w).max())
+    case = Case(X, 1.0 * (objective.design.sign > 0), w * 3 / np.abs(X @ w).max())
     return Family(None, lambda: [case])

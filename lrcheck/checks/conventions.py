@@ -12,8 +12,10 @@ import numpy as np
 from lrcheck.checks.cases import FEW_ROWS, MORE_ROWS, USUAL_COLUMNS, Case, probes
 from lrcheck.checks.causes import formulas
 from lrcheck.checks.causes.formulas import Formula
-from lrcheck.objective import Array, Objective, curvature
-from lrcheck.problem import require_choice, require_number
+from lrcheck.model.arrays import Array
+from lrcheck.model.family import curvature
+from lrcheck.model.inputs import require_choice, require_number
+from lrcheck.model.objective import Objective
 from lrcheck.results import InputError
 
 # Tolerances multiply the sum of the absolute terms, which is what rounding errors are relative to.
@@ -59,7 +61,7 @@ class Convention:
             return case.likelihood
         ridge = case.X.var(0) if self.standardized else np.ones(len(case.w))
         ridge[0] = self.penalize_intercept
-        return replace(case.likelihood, ridge=self.strength(case.n, len(case.w)) * ridge)
+        return case.likelihood.with_ridge(self.strength(case.n, len(case.w)) * ridge)
 
     def ridge_text(self) -> str:
         if not self.l2:

@@ -11,7 +11,7 @@ from lrcheck.checks.parts import DERIVATIVES, SOLVERS, Part
 from lrcheck.checks.recognition.declared import Layout
 from lrcheck.checks.recognition.inventory import Inventory, Survey
 from lrcheck.checks.recognition.survey import survey
-from lrcheck.problem import require_choice
+from lrcheck.model.inputs import require_choice
 from lrcheck.results import InputError, listing
 from lrcheck.usercode import old_numpy
 from lrcheck.usercode.program import Program

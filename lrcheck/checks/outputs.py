@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.usercode.routines import Outcome
 from lrcheck.usercode.values import leaves, numbers
 

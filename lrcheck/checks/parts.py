@@ -18,7 +18,7 @@ from lrcheck.checks.conventions import Computed, Convention, infer
 from lrcheck.checks.outputs import WHOLE_RESULT, Reader, outputs
 from lrcheck.checks.targets import implied_convention
 from lrcheck.checks.watches import Watch
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.usercode.plans import Fill, Plan
 from lrcheck.usercode.roles import Role
 from lrcheck.usercode.routines import Outcome, Slot

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from lrcheck.checks.cases import Case
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 
 
 def shrink(case: Case, fails: Callable[[Case], bool], attempts: int) -> Case:

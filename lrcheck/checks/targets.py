@@ -10,8 +10,9 @@ import numpy as np
 
 from lrcheck.checks.cases import Case, Unjudged
 from lrcheck.checks.conventions import Convention
-from lrcheck.objective import Array, Objective
-from lrcheck.solvers.optimum import find_optimum
+from lrcheck.model.arrays import Array
+from lrcheck.model.objective import Objective
+from lrcheck.reference.optimum import find_optimum
 from lrcheck.solvers.run import Status
 
 
@@ -35,7 +36,7 @@ class Target(NamedTuple):
 
 def target(case: Case, convention: Convention) -> Target:
     objective = convention.objective(case)
-    raw = Objective(case.rows[:, 1:], 2 * case.labels - 1, case.repeats, True, objective.ridge)
+    raw = Objective.binary(case.rows[:, 1:], 2 * case.labels - 1, case.repeats, True, objective.penalty.ridge)
     if (found := find_optimum(raw)).status != Status.CONVERGED:
         raise Unjudged("the data have no unique optimum")
     return Target(objective, found.run.w)
@@ -55,7 +56,7 @@ def implied_convention(cases: list[Case], answers: list[Array], tol: float) -> C
     least = worst(plain) / 10  # a ridge must explain far more than no ridge does
     for intercept, standardized in [(False, False), (True, False), (False, True)] if least > 1e-13 else ():
         unit = replace(plain, l2=1.0, penalize_intercept=intercept, standardized=standardized)
-        pulls = [unit.objective(case).penalty_gradient(w) for case, w in zip(cases, answers)]
+        pulls = [unit.objective(case).penalty.gradient(w) for case, w in zip(cases, answers)]
         downhill = np.concatenate([case.likelihood.downhill(w) for case, w in zip(cases, answers)])
         for power in (0, 1, -1):
             pull = np.concatenate([pull * float(case.n) ** power for case, pull in zip(cases, pulls)])

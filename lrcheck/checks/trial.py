@@ -12,7 +12,7 @@ import numpy as np
 from lrcheck.checks.cases import Case, Unjudged
 from lrcheck.checks.conventions import Convention
 from lrcheck.checks.parts import Derivative, Misbehaviour, Part, Solver
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 
 
 class Trial:

@@ -12,7 +12,7 @@ import numpy as np
 
 from lrcheck.checks.cases import MORE_ROWS, Case, training_probe
 from lrcheck.checks.conventions import Convention, tidy
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.usercode import rules
 from lrcheck.usercode.bytecode import Loop
 from lrcheck.usercode.isolation import reseed

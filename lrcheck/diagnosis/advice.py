@@ -15,7 +15,6 @@ from lrcheck.diagnosis.outcome import Outcome, predict
 from lrcheck.diagnosis.search import AS_NEAR_GAP, LARGE_CELLS, Choice, choose_step
 from lrcheck.diagnosis.wording import percent, ridge_term
 from lrcheck.results import counted
-from lrcheck.solvers.optimum import one_class
 from lrcheck.solvers.run import Status
 
 QUICK_UPDATES = 100  # a sound run this short needs no other remedy
@@ -43,8 +42,8 @@ def advise(plan: Plan, own_runs: Sequence[Outcome]) -> tuple[Advice, ...]:
     remedies = []
     if slow and land.optimum is not None:
         remedies.append(_standardizing(plan, best))
-    worth_a_ridge = not unique or (slow and land.objective.X.size <= LARGE_CELLS)
-    if worth_a_ridge and not land.problem.l2 and not one_class(land.problem.objective):
+    worth_a_ridge = not unique or (slow and land.objective.cells <= LARGE_CELLS)
+    if worth_a_ridge and not land.problem.l2 and not land.problem.objective.lacks_a_class:
         remedies.append(_ridge(plan, best, unique))
     if unique:
         count = land.best.run.iterations
@@ -71,7 +70,7 @@ def _step(plan: Plan, choice: Choice, own_runs: Sequence[Outcome]) -> Advice:
 def _standardizing(plan: Plan, best: Outcome | None) -> Advice | None:
     problem = plan.land.problem
     centre = can_centre(problem)
-    objective = replace(problem.objective, X=standardized(problem.objective.X, centre))
+    objective = problem.objective.with_columns(standardized(problem.objective.design.X, centre))
     run = _attempt(plan, survey(replace(problem, objective=objective)), "Trying standardised columns")
     if run is None or not _helps(run, best):
         return None
@@ -81,11 +80,7 @@ def _standardizing(plan: Plan, best: Outcome | None) -> Advice | None:
 
 
 def _ridge(plan: Plan, best: Outcome | None, unique: bool) -> Advice | None:
-    problem, ridge = plan.land.problem, np.full(len(plan.start), SKLEARN_L2)
-    if problem.intercept:
-        ridge[0] = 0.0
-    objective = replace(problem.objective, ridge=ridge)
-    land = survey(replace(problem, l2=SKLEARN_L2, penalize_intercept=False, objective=objective))
+    land = survey(plan.land.problem.with_ridge(SKLEARN_L2, spared=0 if plan.land.problem.intercept else None))
     before, after = plan.land.condition_number, land.condition_number
     if best and before and after and WORTHWHILE_SPEED_UP * after > before:
         return None  # a ridge speeds descent up by lowering the condition number

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from lrcheck.diagnosis.orbit import SLIM_CHANCE, Orbit, Plan, follow
-from lrcheck.objective import EPS
+from lrcheck.model.arrays import EPS
 from lrcheck.solvers.descent import descend
 
 NUDGE = 16 * EPS  # of the step: what another order of summation would do

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from lrcheck.datasets import standardized
-from lrcheck.objective import Array, Objective
-from lrcheck.problem import Problem
-from lrcheck.solvers.columns import whiten
-from lrcheck.solvers.optimum import find_optimum
+from lrcheck.model.arrays import Array
+from lrcheck.model.objective import Objective
+from lrcheck.model.problem import Problem
+from lrcheck.reference.columns import whiten
+from lrcheck.reference.optimum import find_optimum
 
 TRUSTED_NUMBER = 1e9  # above it, rounding starts to show in the Hessian's smallest eigenvalue
 BLAMED_SHARE = 1 / 3  # of the worst column's part, from which a column is named too
@@ -33,7 +33,7 @@ def intercept_index(problem: Problem) -> int | None:
     """Which weight acts as the intercept: ours, or that of the user's own column of ones."""
     if problem.intercept:
         return 0
-    X = problem.objective.X
+    X = problem.objective.design.X
     constant = np.flatnonzero((np.ptp(X, axis=0) == 0) & (X[0] != 0))
     return int(constant[0]) if len(constant) else None
 
@@ -45,11 +45,11 @@ def can_centre(problem: Problem) -> bool:
 
 def attribute(problem: Problem, optimum: Array, raw: float) -> Conditioning:
     """Apply each remedy as a user would. What standardising leaves is correlation."""
-    objective, X, centre = problem.objective, problem.objective.X, can_centre(problem)
+    objective, X, centre = problem.objective, problem.objective.design.X, can_centre(problem)
     curvatures = objective.curvatures(optimum)
 
     def with_columns(columns: Array) -> Spectrum:
-        changed = replace(objective, X=columns)
+        changed = objective.with_columns(columns)
         if not problem.l2:
             return spectrum(changed, curvatures)
         # The ridge acts on the new units, which moves the optimum.
@@ -74,7 +74,7 @@ def spectrum(objective: Objective, curvatures: Array) -> Spectrum:
     if values[0] * TRUSTED_NUMBER > values[-1]:
         return Spectrum(float(values[-1] / values[0]), vectors[:, 0])
     # The smallest eigenvalue is lost to rounding, but the inverse's largest is not.
-    inverse_root = whiten(replace(objective, weight=curvatures), lambda block: block.row_weights).basis
+    inverse_root = whiten(objective, objective.by_block(curvatures)).basis
     directions, lengths, _ = np.linalg.svd(inverse_root)
     return Spectrum(float(values[-1] * lengths[0] ** 2), directions[:, 0])
 

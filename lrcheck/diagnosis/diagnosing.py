@@ -9,7 +9,8 @@ from lrcheck.diagnosis.landscape import survey
 from lrcheck.diagnosis.orbit import Plan
 from lrcheck.diagnosis.outcome import predict
 from lrcheck.diagnosis.report import Diagnosis, Setting, Sweep
-from lrcheck.problem import make_problem, require_count, require_number
+from lrcheck.model.inputs import require_count, require_number
+from lrcheck.model.problem import make_problem
 from lrcheck.results import InputError
 from lrcheck.solvers.descent import Descent
 

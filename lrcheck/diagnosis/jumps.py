@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from lrcheck.objective import Array, Objective
+from lrcheck.model.arrays import Array
+from lrcheck.model.objective import Objective
 from lrcheck.solvers.descent import Descent
 
 ROUNDING = 1e-14  # a relative change of the weights that is only noise

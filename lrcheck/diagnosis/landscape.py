@@ -8,13 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from lrcheck.diagnosis.conditioning import Conditioning, attribute, spectrum
-from lrcheck.objective import Array, Objective, curvature, residual
-from lrcheck.problem import Problem
+from lrcheck.model.arrays import Array, spread_rows
+from lrcheck.model.objective import Objective
+from lrcheck.model.problem import Problem
+from lrcheck.reference.optimum import Optimum, find_optimum
 from lrcheck.results import InputError
 from lrcheck.solvers.descent import Descent, lipschitz, top_curvature
-from lrcheck.solvers.optimum import Optimum, find_optimum
 from lrcheck.solvers.run import Status
-from lrcheck.solvers.steering import spread_rows
 
 MAX_WEIGHTS = 1000
 PROBE_ROWS = 400
@@ -43,8 +43,8 @@ class Landscape:
 
     def exploding_step(self, descent: Descent) -> float:
         """From this step on, the ridge alone overshoots."""
-        ridge = self.problem.objective.ridge
-        return descent.stable_below / self.problem.l2 if ridge is not None and ridge.any() else np.inf
+        penalised = self.problem.objective.penalty.acts_on(self.objective.size)
+        return descent.stable_below / self.problem.l2 if penalised.any() else np.inf
 
     def slack(self, descent: Descent) -> float:
         """How far the step is below the critical one, as a share of it."""
@@ -62,19 +62,18 @@ class Landscape:
     def probe(self) -> Array:
         """A few rows of Z. Their margins measure a move in a way that does not depend on units."""
         live = np.flatnonzero(self.objective.row_weights)
-        return self.objective.X[live[spread_rows(len(live), PROBE_ROWS)]]
+        return self.objective.design.X[live[spread_rows(len(live), PROBE_ROWS)]]
 
     @cached_property
     def secant_curvature(self) -> float:
         """Below 2 over this, every update brings plain descent nearer to the optimum, from anywhere."""
         assert self.optimum is not None
-        margins = self.objective.margins(self.optimum)
-        return top_curvature(self.objective, self.objective.weighted(_steepest_secants(np.abs(margins))))
+        bounds = self.objective.family.secant_curvature(self.objective.scores(self.optimum))
+        return top_curvature(self.objective, self.objective.weighted(bounds))
 
     @cached_property
     def row_norms(self) -> Array:
-        norms: Array = np.sqrt(np.einsum("ij,ij->i", self.objective.X, self.objective.X))
-        return norms
+        return np.sqrt(self.objective.design.squared_norms())
 
     def nearest_optimum(self, w: Array) -> Array:
         """With dependent columns, descent keeps the part of its start that changes no margin."""
@@ -88,8 +87,8 @@ class Landscape:
     def traps(self, w: Array, step: float) -> bool:
         """Whether plain descent contracts on the whole ball that reaches from the optimum to w."""
         optimum = self.nearest_optimum(w)
-        least = np.abs(self.objective.margins(optimum)) - np.linalg.norm(w - optimum) * self.row_norms
-        return step * top_curvature(self.objective, self.objective.weighted(curvature(np.maximum(least, 0)))) < 2
+        radii = np.linalg.norm(w - optimum) * self.row_norms
+        return step * top_curvature(self.objective, self.objective.curvatures_within(optimum, radii)) < 2
 
     def without_unstable_directions(self, descent: Descent, start: Array) -> Landscape | None:
         """The landscape that descent sees if symmetry keeps it out of every direction that repels."""
@@ -97,11 +96,11 @@ class Landscape:
         values, vectors = np.linalg.eigh(self.objective.hessian(self.optimum))
         stable = values * descent.step < descent.stable_below
         unstable = vectors[:, ~stable]
-        across = self.objective.X @ unstable
-        if max(np.abs(across @ (w @ unstable)).max() for w in (start, self.optimum)) > 1e-13:
+        across = self.objective.scores(unstable.T)
+        if max(np.abs(self.objective.scores(unstable @ (w @ unstable))).max() for w in (start, self.optimum)) > 1e-13:
             return None
         confined = self.objective.rebased(vectors[:, stable] @ vectors[:, stable].T).folded()
-        rounding = 1e-13 * self.objective.weighted(np.abs(across).T).sum(1)
+        rounding = 1e-13 * self.objective.weighted(np.abs(across)).sum(tuple(range(1, across.ndim)))
         for w in descent.advance(confined, start, np.zeros_like(start), 12).iterates:
             if (np.abs(self.objective.downhill(w) @ unstable) > rounding).any():
                 return None
@@ -133,18 +132,8 @@ def survey(problem: Problem) -> Landscape:
     # Under quasi-separation, the rows that overlap keep their curvature.
     final = 0.0 if complete else top_curvature(problem.objective, problem.objective.curvatures(at))
     # Results are completed on first use, so they work on a copy that the caller cannot change.
-    problem = replace(problem, objective=replace(problem.objective, X=problem.objective.X.copy()))
+    problem = replace(problem, objective=problem.objective.with_columns(problem.objective.design.X.copy()))
     objective = problem.objective.folded()
     return Landscape(
         problem, objective, best, at if exists else None, 0.0 if complete else loss, lipschitz(objective), final
     )
-
-
-def _steepest_secants(margins: Array) -> Array:
-    """An upper bound on the slope of every chord of the sigmoid that ends at these non-negative margins."""
-    knots = np.r_[0.0, np.geomspace(0.05, 1e4, 80)]
-    others = np.linspace(-12, 0, 400)[:-1, None]
-    slopes = ((residual(others) - residual(knots)) / (knots - others)).max(0)
-    # The slope falls as the margin grows, so the knot below is a bound; 0.1% covers the grid.
-    bounds: Array = np.minimum(1.001 * slopes, 0.25)[np.searchsorted(knots, margins, "right") - 1]
-    return bounds

@@ -14,9 +14,9 @@ import numpy as np
 from lrcheck.diagnosis.jumps import ROUNDING, Linearisation
 from lrcheck.diagnosis.landscape import Landscape
 from lrcheck.diagnosis.track import Points, Track
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.solvers.descent import Descent, Stretch, rises, stretch_length
-from lrcheck.solvers.run import progress
+from lrcheck.solvers.run import ESCAPED_LOSS, progress
 
 # Budgets. A cell is one number of the data, read once by one update.
 MOST_UPDATES, MOST_CELLS, FEWEST_UPDATES = 300_000, 2e9, 64
@@ -46,7 +46,6 @@ STOP_PRECISION = 1 / 1000  # of the count
 FAINT = 0.1  # an oscillation this much smaller than the drift cannot sway the stopping rule
 MOST_FADING = 4  # the factor by which an oscillation may shrink or grow in one jump
 SLIM_CHANCE = 0.01
-ESCAPED_LOSS = 1e200
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +79,7 @@ class Plan:
     @property
     def budget(self) -> int:
         """The most real updates."""
-        affordable = self.effort * min(MOST_UPDATES, MOST_CELLS / self.land.objective.X.size)
+        affordable = self.effort * min(MOST_UPDATES, MOST_CELLS / self.land.objective.cells)
         if self.land.repels(self.descent):
             affordable = min(affordable, max(REPELLED_SHARE * affordable, self.max_iter or 0))
         return max(FEWEST_UPDATES, int(affordable))
@@ -91,7 +90,7 @@ class Plan:
         wanted: float = OPENING_GUARANTEED if self.guaranteed else OPENING_STABLE
         if self.land.repels(self.descent):
             wanted = OPENING_REPELLED
-        affordable = OPENING_CELLS / self.land.objective.X.size * max(wanted / OPENING_STABLE, 1)
+        affordable = OPENING_CELLS / self.land.objective.cells * max(wanted / OPENING_STABLE, 1)
         ringing = RINGING_TIMES * self.descent.momentum / (1 - self.descent.momentum)
         return max(self.effort * min(wanted, affordable) + ringing, self.exact_until)
 
@@ -220,7 +219,7 @@ class Orbit:
         if gap < NEAR and not self.descent.momentum and self.land.traps(w, self.descent.step):
             self.arrived, self.trapped = True, not self.jumps
         elif gap < ARRIVED * smallest_cycle:
-            worst = np.abs(self.land.objective.margins(w - self.land.optimum)).max()
+            worst = np.abs(self.land.objective.scores(w - self.land.optimum)).max()
             self.arrived = worst < ARRIVED_ON_EVERY_ROW * smallest_cycle
 
     def _drift(self, stretch: Stretch) -> None:

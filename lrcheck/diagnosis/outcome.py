@@ -13,8 +13,8 @@ from lrcheck.diagnosis import chance, textbook
 from lrcheck.diagnosis.landscape import Landscape
 from lrcheck.diagnosis.orbit import Orbit, Plan, follow
 from lrcheck.diagnosis.verdicts import VERDICTS, Grounds, StopVerdict, Verdict
-from lrcheck.objective import EPS, Array
-from lrcheck.solvers.optimum import distance
+from lrcheck.model.arrays import EPS, Array
+from lrcheck.reference.optimum import distance
 
 SOUND_ERROR = 0.01  # relative, in both the weights and the logits
 SOUND_DISTANCE = 0.01  # standard errors; this serves where the optimum is near zero
@@ -207,10 +207,10 @@ def _agree(orbit: Orbit, twin: Orbit) -> bool:
 
 
 def _grounds(orbit: Orbit, symmetric: bool) -> Grounds:
-    land, descent, ridge = orbit.land, orbit.descent, orbit.land.objective.ridge
+    land, descent = orbit.land, orbit.descent
     # With the ridge past its limit, each penalised weight flips sign, and gains unless the data hold it in a cycle.
     if descent.step >= land.exploding_step(descent) and not symmetric and orbit.period is None:
-        everywhere = ridge is not None and ridge.all() and not descent.momentum
+        everywhere = land.objective.penalty.acts_on(land.objective.size).all() and not descent.momentum
         return Grounds.RIDGE_ON_EVERY_WEIGHT if everywhere else Grounds.RIDGE_OVERSHOOTS
     if land.best.separation:
         return Grounds.SEPARATED

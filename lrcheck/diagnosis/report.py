@@ -16,7 +16,7 @@ from lrcheck.diagnosis.orbit import Plan
 from lrcheck.diagnosis.outcome import Outcome, predict
 from lrcheck.diagnosis.scan import scan
 from lrcheck.diagnosis.verdicts import StopVerdict, Verdict
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.results import Result, paragraph
 from lrcheck.solvers.run import Status
 

@@ -8,7 +8,7 @@ import numpy as np
 from lrcheck.diagnosis.chance import without_close_calls
 from lrcheck.diagnosis.orbit import Orbit, Plan, follow
 from lrcheck.diagnosis.outcome import miss_of
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.plots import Scan
 
 CELLS, FEWEST_STEPS, MOST_STEPS = 2e6, 6, 160
@@ -18,7 +18,7 @@ LAST_MOVES = 64
 
 
 def scan(plan: Plan, thresholds: Mapping[str, float]) -> Scan:
-    land, steps = plan.land, _steps([*thresholds.values()] or [1.0], plan.land.objective.X.size)
+    land, steps = plan.land, _steps([*thresholds.values()] or [1.0], plan.land.objective.cells)
     counts, far, unknown = np.full(len(steps), np.nan), np.zeros(len(steps), bool), np.zeros(len(steps), bool)
     swings = []
     with np.errstate(all="ignore"):

@@ -86,7 +86,7 @@ def _steps(plan: Plan) -> list[float]:
     # On a quadratic, this share makes the steepest and the flattest direction converge equally fast.
     top = land.critical_step(descent) * min(1 / (1 + 1 / number), TOP_SHARE)
     safe = SAFE_SHARE * land.safe_step * descent.stable_below / 2
-    if land.objective.X.size > LARGE_CELLS:
+    if land.objective.cells > LARGE_CELLS:
         steps = [LARGE_SHARE * top, safe] if number <= LARGE_CONDITION else [safe]
     else:
         steps = list(FINE_SHARES * top)

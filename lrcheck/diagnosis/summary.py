@@ -1,7 +1,6 @@
 """The tables of a printed diagnosis, and what it says of the data and the set-up."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,9 +10,9 @@ from lrcheck.diagnosis.landscape import SKLEARN_L2, Landscape
 from lrcheck.diagnosis.orbit import Plan
 from lrcheck.diagnosis.outcome import Outcome
 from lrcheck.diagnosis.wording import GRADIENTS, HUGE_ERROR, percent, ridge_term
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
+from lrcheck.reference.optimum import find_optimum
 from lrcheck.results import counted, listing, paragraph, table
-from lrcheck.solvers.optimum import find_optimum, one_class
 from lrcheck.solvers.run import Status
 
 WELL_CONDITIONED = 100
@@ -60,12 +59,12 @@ def sections(plan: Plan) -> list[str]:
 
 def _sklearn_optimum(land: Landscape) -> Array | None:
     """Under its default ridge, which spares the intercept. None if that is the user's own problem."""
-    objective, ridge = land.problem.objective, np.full(land.objective.size, SKLEARN_L2)
-    if (intercept := intercept_index(land.problem)) is not None:
-        ridge[intercept] = 0.0
-    if one_class(objective) or (objective.ridge is not None and np.array_equal(ridge, objective.ridge)):
+    objective = land.problem.objective
+    theirs = land.problem.with_ridge(SKLEARN_L2, spared=intercept_index(land.problem)).objective
+    ones = np.ones(objective.size)
+    if objective.lacks_a_class or np.array_equal(theirs.penalty.gradient(ones), objective.penalty.gradient(ones)):
         return None
-    found = find_optimum(replace(objective, ridge=ridge))
+    found = find_optimum(theirs)
     return found.run.w if found.status == Status.CONVERGED else None
 
 
@@ -97,7 +96,7 @@ def _conditioning(found: Conditioning) -> str:
 def _ridge(land: Landscape) -> str:
     problem = land.problem
     if not problem.l2:
-        if one_class(problem.objective):
+        if problem.objective.lacks_a_class:
             return ""
         return f"None. scikit-learn adds one, l2={SKLEARN_L2:g}, unless you pass C=np.inf, so its weights differ."
     text = f"l2={problem.l2:g} adds {ridge_term(problem)}."

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lrcheck.diagnosis.orbit import Orbit
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 
 SATURATING_LOGIT = 36  # below it, p cannot round to 1
 CHUNK_MARGINS = 2**19
@@ -36,8 +36,8 @@ def _first_update(orbit: Orbit, kind: str, index: int) -> int:
 
 
 def _failures(orbit: Orbit, path: Array) -> dict[str, Array]:
-    margins = orbit.land.objective.margins(path)
-    p = 1 / (1 + np.exp(-margins * orbit.land.problem.objective.sign))
+    margins = orbit.land.objective.scores(path)
+    p = 1 / (1 + np.exp(-margins * orbit.land.problem.objective.design.sign))
     saturated = (p == 0) | (p == 1)
     nan = (saturated & (margins > 0)).any(1)
     return {"infinite": saturated.any(1) & ~nan, "NaN": nan}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.solvers.descent import Stretch, rises
 
 

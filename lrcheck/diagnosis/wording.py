@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lrcheck.diagnosis.outcome import SOUND_ERROR, Outcome
 from lrcheck.diagnosis.verdicts import Grounds, StopVerdict, Verdict
-from lrcheck.problem import Problem
+from lrcheck.model.problem import Problem
 from lrcheck.results import counted, listing
 
 PHRASES = {

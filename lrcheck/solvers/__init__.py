@@ -1,1 +1,1 @@
-"""Solvers, and the test of whether they arrived."""
+"""The methods. Each makes a claim, and none verifies it."""

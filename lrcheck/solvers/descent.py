@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from lrcheck.objective import EPS, Array, Objective
-from lrcheck.problem import require_choice, require_count, require_number
+from lrcheck.model.arrays import EPS, Array
+from lrcheck.model.inputs import require_choice, require_count, require_number
+from lrcheck.model.objective import Objective
 from lrcheck.results import InputError
-from lrcheck.solvers.run import Run, Status, report_progress
+from lrcheck.solvers.run import ESCAPED_LOSS, Run, Stage, Status, iterate
 
 STOPS = ("gradient", "loss_change")
 
@@ -100,71 +102,63 @@ def top_curvature(objective: Objective, factors: Array) -> float:
 
 
 def lipschitz(objective: Objective) -> float:
-    """L, the most curvature anywhere. No row curves more than at margin zero."""
-    return top_curvature(objective, objective.curvatures(np.zeros(objective.size)))
+    """L, the most curvature anywhere."""
+    return top_curvature(objective, _most_curvatures(objective))
+
+
+def _most_curvatures(objective: Objective) -> Array:
+    return objective.curvatures_within(np.zeros(objective.size), np.inf)
 
 
 def default_budget(objective: Objective) -> int:
     return int(np.clip(2e10 // (objective.rows * objective.size), 1000, 1_000_000))
 
 
+def default_epochs(objective: Objective) -> int:
+    return int(np.clip(2e6 // objective.rows, 3, 100))
+
+
 def descend(objective: Objective, w: Array, descent: Descent, max_iter: int, deadline: float = math.inf) -> Run:
-    velocity, done, history = np.zeros_like(w), 0, [np.atleast_1d(objective.loss(w))]
+    return iterate(_stretches(objective, w, descent, max_iter), max_iter, deadline, ("gradient descent", "update"))
+
+
+def _stretches(objective: Objective, w: Array, descent: Descent, max_iter: int) -> Iterator[Stage]:
+    velocity, done = np.zeros_like(w), 0
+    yield Stage(w, [float(objective.loss(w))], 1, 0)
     while True:
         stretch = descent.advance(objective, w, velocity, min(stretch_length(objective, done), max_iter - done))
-        count = len(stretch.iterates) - 1
-        endings = [
-            (rises(stretch.losses) if descent.stop_on_rise else [], Status.LOSS_ROSE),
+        endings: list[tuple[Array, Status]] = [
+            (rises(stretch.losses) if descent.stop_on_rise else np.zeros(0), Status.LOSS_ROSE),
             (descent.fires(objective, stretch), Status.CONVERGED),
-            (np.flatnonzero(~(stretch.losses[1:] < 1e200)), Status.DIVERGED),
-            ([count] if done + count == max_iter else [], Status.MAX_ITER),
-            ([count] if time.monotonic() > deadline else [], Status.OUT_OF_TIME),
+            (np.flatnonzero(~(stretch.losses[1:] < ESCAPED_LOSS)), Status.DIVERGED),
         ]
         reached = [(int(updates[0]), claim) for updates, claim in endings if len(updates)]
-        count, claim = min(reached, key=lambda ending: ending[0], default=(count, None))
-        history.append(stretch.losses[1 : count + 1])
+        count, claim = min(reached, key=lambda ending: ending[0], default=(len(stretch.iterates) - 1, None))
         w, velocity, done = stretch.iterates[count], stretch.velocity, done + count
-        if claim is not None:
-            gradients = done + (claim == Status.CONVERGED and descent.stop == "gradient")
-            return Run(w.copy(), claim, done, done + 1, gradients, np.concatenate(history))
-        report_progress("gradient descent", "update", done, max_iter)
+        gradients = done + (claim == Status.CONVERGED and descent.stop == "gradient")
+        yield Stage(w.copy(), stretch.losses[1 : count + 1].tolist(), done + 1, gradients, claim)
 
 
 def stochastic_descent(
-    objective: Objective,
-    w: Array,
-    step: float | None,
-    batch_size: int,
-    seed: int,
-    tol: float,
-    epochs: int,
-    deadline: float,
-) -> Run:
+    objective: Objective, w: Array, step: float | None, batch_size: int, seed: int, tol: float
+) -> Iterator[Stage]:
     """Each epoch visits the rows in a new order, with a smaller step, and answers with its mean iterate."""
     batch_size = min(require_count("batch_size", batch_size), objective.rows)
     generator = np.random.default_rng(require_count("seed", seed, least=0))
     batches = -(-objective.rows // batch_size)
     if step is None:
-        steepest_row = objective.weighted(np.einsum("ij,ij->i", objective.X, objective.X) + objective.intercept).max()
-        step = 1 / ((lipschitz(objective) + batches * steepest_row / 4) or 1.0)
-    history, claim = [float(objective.loss(w))], Status.MAX_ITER
-    for epoch in range(epochs):
+        steepest_row = (_most_curvatures(objective) * objective.design.squared_norms()).max()
+        step = 1 / ((lipschitz(objective) + batches * steepest_row) or 1.0)
+    yield Stage(w, [float(objective.loss(w))], 1, 0)
+    for epoch in itertools.count():
         order, rate, mean = generator.permutation(objective.rows), step / (1 + epoch * batches / 100), 0 * w
         for first in range(0, objective.rows, batch_size):
-            rows = order[first : first + batch_size]
-            weight = None if objective.weight is None else objective.weight[rows]
-            sign = None if objective.sign is None else objective.sign[rows]
-            batch = Objective(objective.X[rows], sign, weight, objective.intercept)
-            w = w + rate * (batches * batch.downhill(w) - objective.penalty_gradient(w))
+            batch = objective.take(order[first : first + batch_size])
+            w = w + rate * (batches * batch.rows_downhill(w) - objective.penalty.gradient(w))
             mean += w / batches
-        point = objective.evaluate(mean)
-        history.append(point.loss)
-        report_progress("stochastic gradient descent", "epoch", epoch + 1, epochs)
-        if not point.loss < 1e200 or np.linalg.norm(point.gradient) <= tol * objective.total_weight:
-            claim = Status.CONVERGED if point.loss < 1e200 else Status.DIVERGED
-            break
-        if epoch + 1 < epochs and time.monotonic() > deadline:
-            claim = Status.OUT_OF_TIME
-            break
-    done = len(history) - 1
-    return Run(point.w, claim, done, done + 1, done * (batches + 1), history)
+        point, claim = objective.evaluate(mean), None
+        if not point.loss < ESCAPED_LOSS:
+            claim = Status.DIVERGED
+        elif np.linalg.norm(point.gradient) <= tol * objective.total_weight:
+            claim = Status.CONVERGED
+        yield Stage(mean, [point.loss], epoch + 2, (epoch + 1) * (batches + 1), claim)

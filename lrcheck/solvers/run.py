@@ -1,19 +1,20 @@
-"""What a method hands back, before anything is verified."""
+"""The one loop that runs our methods, and what any method hands back before it is verified."""
 
 import logging
-from collections.abc import Sequence
+import math
+import time
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
+from lrcheck.model.objective import Objective
 from lrcheck.results import InputError
 
+MAX_MATRIX = 10_000
+ESCAPED_LOSS = 1e200
+
 progress = logging.getLogger("lrcheck.progress")
-
-
-def report_progress(method: str, unit: str, done: int, most: int) -> None:
-    if done < most:
-        progress.info("fitting by %s, at %s %s of at most %s", method, unit, f"{done:,}", f"{most:,}")
 
 
 class Status(StrEnum):
@@ -31,12 +32,70 @@ class Unsupported(InputError):
     """This method cannot solve this objective."""
 
 
+class Evidence(NamedTuple):
+    """The last point evaluated, from which a certificate can start."""
+
+    objective: Objective
+    w: Array
+    gradient: Array
+
+
+class Stage(NamedTuple):
+    """Where a method stands. Its first stage is its start."""
+
+    w: Array
+    losses: Sequence[float]  # one for each iterate since the last stage
+    evaluations: int  # so far
+    gradient_evaluations: int
+    claim: Status | None = None  # set if the method's own rule ends the run
+    evidence: Evidence | None = None
+
+
 class Run(NamedTuple):
     w: Array
     claim: Status  # why the method stopped; CONVERGED means only that its own rule fired
     iterations: int
     evaluations: int
     gradient_evaluations: int
-    history: Sequence[float] | Array  # the summed loss at the start and after each iteration
+    history: Sequence[float]  # the summed loss at the start and after each iteration
     standard_errors: Array | None = None  # only where a peer computes its own
-    checked: tuple[Array, Array] | None = None  # the last point evaluated, and its gradient
+    evidence: Evidence | None = None
+    stable_below: float = math.inf  # with a fixed step, an optimum that curves more than this repels
+
+
+def iterate(
+    stages: Iterator[Stage], max_iter: int, deadline: float = math.inf, label: tuple[str, str] | None = None
+) -> Run:
+    """Follow a method until its own rule, the budget or the clock ends it.
+
+    A method is a generator, whose variables are its state. `deadline` is on the clock of `time.monotonic`.
+    With a `label`, which names the method and one of its iterations, progress is reported.
+    """
+    history: list[float] = []
+    while True:
+        stage = next(stages)
+        history.extend(stage.losses)
+        done, claim = len(history) - 1, stage.claim
+        if claim is None and done >= max_iter:
+            claim = Status.MAX_ITER
+        if claim is None and done and time.monotonic() > deadline:
+            claim = Status.OUT_OF_TIME
+        if claim is not None:
+            return Run(
+                stage.w, claim, done, stage.evaluations, stage.gradient_evaluations, history, None, stage.evidence
+            )
+        if label and done:
+            report_progress(*label, done, max_iter)
+
+
+def report_progress(method: str, unit: str, done: int, most: int) -> None:
+    if done < most and progress.isEnabledFor(logging.INFO):
+        progress.info("fitting by %s, at %s %s of at most %s", method, unit, f"{done:,}", f"{most:,}")
+
+
+def require_matrix(size: int, user: str) -> None:
+    if size > MAX_MATRIX:
+        raise Unsupported(
+            f"{user} needs a {size:,} x {size:,} matrix; the limit is {MAX_MATRIX:,} weights. "
+            "Use fewer columns, or method='lbfgs' with a ridge (l2)."
+        )

@@ -1,105 +1,161 @@
-"""Stand-ins for the inverse Hessian, from cheap to exact. They steer; the exact gradient decides."""
+"""How Newton's method gets its steps: which Hessian it uses, and for how long. The shortcuts are all here."""
 
+import math
 from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
-from lrcheck.objective import Array, Objective
+from lrcheck.model.arrays import Array
+from lrcheck.model.objective import Objective, Point
+from lrcheck.solvers import inverses
+from lrcheck.solvers.inverses import Inverse
+from lrcheck.solvers.line_search import line_search, reach
 
-MAX_INFLATION = 1e10  # past this variance inflation, a Hessian has too few digits left to steer by
-
-
-class Inverse(NamedTuple):
-    times: Callable[[Array], Array]
-    variances: Array  # its diagonal, or an estimate
-
-
-def by_matrix(objective: Objective, w: Array, single: bool = False) -> Inverse | None:
-    inverse = invert(objective.hessian(w, single), 1e4 if single else MAX_INFLATION)
-    return None if inverse is None else Inverse(inverse.dot, inverse.diagonal())
+LARGE_CELLS = 20_000  # from here on, arithmetic costs more than the calls that ask for it
+WIDE = 100  # past this many weights, one Hessian costs as much as a whole run without it
+MATRIX_FREE = 500  # from this many weights, try without a d-by-d matrix first
+SLOW_RATE = 0.1  # an exact Newton step near a finite optimum shrinks the decrement by more
+MOST_ROUGH_HESSIANS, MOST_SAMPLE_STEPS = 20, 12
 
 
-def invert(matrix: Array, most_inflation: float = MAX_INFLATION) -> Array | None:
-    """The inverse of a Gram matrix in any units, or None if its columns are nearly dependent."""
-    scale = matrix.diagonal() ** -0.5
-    scales = scale[:, None] * scale
-    try:
-        inverse: Array = np.linalg.inv(matrix * scales)
-    except np.linalg.LinAlgError:
-        return None
-    sound = all(0.5 < inflation < most_inflation for inflation in inverse.diagonal().tolist())
-    return inverse * scales if sound else None
+class Steering:
+    """An exact Hessian for each step but the last, tiny one. That suits small data."""
+
+    most_creeping: float = 3  # slow steps, before the optimum is taken to be at infinity
+    stretches = True  # whether a step may be longer than Newton's
+    is_slow = False  # enough to report progress
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        self.inverse: Inverse | None = None
+        self.guess: Array | None = None  # a better start than zero
+        self.secants: list[tuple[Array, Array]] = []  # the moves since `inverse` was made, and what each changed
+
+    def renew(self, w: Array) -> None:
+        """Make a new inverse; None if the Hessian is too near singular."""
+        self.inverse = inverses.by_matrix(self.objective, w)
+
+    def step(self, gradient: Array) -> Array:
+        assert self.inverse is not None
+        return -_corrected(self.inverse, self.secants, gradient)
+
+    def is_stale(self, decrement: float, rate: float, last_rate: float) -> bool:
+        return False
+
+    def shortening(self, w: Array, step: Array) -> float:
+        return 1.0
+
+    def learn(self, before: Point, after: Point, settling: bool) -> None:
+        if not settling:
+            self.inverse = None
 
 
-def by_diagonal(objective: Objective, w: Array) -> Inverse | None:
-    """Treats the centred columns as uncorrelated and all rows as equally curved, which needs no matrix."""
-    first, rows = int(objective.intercept), objective.rows
-    centre = np.zeros(objective.size)
-    if objective.intercept:
-        centre[1:] = np.full(rows, 1 / rows) @ objective.X
-    squares = np.r_[[rows] * first, np.einsum("ij,ij->j", objective.X, objective.X)]
-    spreads = np.maximum(squares - rows * centre**2, squares / MAX_INFLATION)
-    mean_curvature = objective.take(spread_rows(rows, 300)).curvatures(w).mean()
-    diagonal = mean_curvature * spreads + objective.penalty_gradient(np.ones(objective.size))
-    if not diagonal.min() > 0:
-        return None
+class Patient(Steering):
+    """For hard data: never a shortcut, and never giving up."""
 
-    def times(v: Array) -> Array:
-        solution: Array = (v - centre * v[0]) / diagonal
-        solution[0] -= centre @ solution
-        return solution
+    most_creeping = math.inf
+    stretches = False
 
-    return Inverse(times, 1 / diagonal)
+    def shortening(self, w: Array, step: Array) -> float:
+        """A long step can lower the loss and still throw light rows to where they have no curvature."""
+        return max(reach(self.objective, w, step), 1.0)
+
+    def learn(self, before: Point, after: Point, settling: bool) -> None:
+        self.inverse = None
 
 
-def by_products(objective: Objective, w: Array) -> Inverse | None:
-    """Solves with the true Hessian through products alone, for data too wide for the matrix."""
-    if (guide := by_diagonal(objective, w)) is None:
-        return None
-    curvatures = objective.curvatures(w)
-    return Inverse(lambda v: solve_by_products(objective, curvatures, v, guide, 1e-2)[0], guide.variances)
+class MatrixFree(Steering):
+    """For data too wide for the Hessian."""
+
+    most_creeping = 7
+    is_slow = True
+
+    def renew(self, w: Array) -> None:
+        self.inverse = inverses.by_products(self.objective, w)
+
+    def learn(self, before: Point, after: Point, settling: bool) -> None:
+        self.inverse = None
 
 
-def solve_by_products(
-    objective: Objective, factors: Array, target: Array, guide: Inverse, tol: float
-) -> tuple[Array, bool]:
-    """Conjugate gradients on (Z' diag(factors) Z + R) x = target; also says whether `tol` was met."""
-    solution, remainder = np.zeros_like(target), target
-    direction = guide.times(remainder)
-    size = first_size = remainder @ direction
-    for _ in range(2000):
-        if not size > tol**2 * first_size:
+class Thrifty(Steering):
+    """For large data: rough Hessians, each kept and corrected by the steps for as long as that pays."""
+
+    is_slow = True
+
+    def __init__(self, objective: Objective) -> None:
+        super().__init__(objective)
+        self._cheap: list[Callable[[Array], Inverse | None]]
+        self._cheap = [partial(inverses.by_matrix, objective, single=True)] * MOST_ROUGH_HESSIANS
+        count = max(objective.rows // 32, 20 * objective.size)
+        if objective.design.basis is not None:
+            return
+        if objective.size > WIDE:
+            self._cheap.insert(0, partial(inverses.by_diagonal, objective))
+        elif objective.rows >= 4 * count:
+            sample = objective.sample(count).folded()
+            self.guess = _rough_optimum(sample, noise=objective.total_weight / count * sample.size)
+            if self.guess is not None:
+                self._cheap.insert(0, partial(inverses.by_matrix, sample))
+
+    def renew(self, w: Array) -> None:
+        self.secants, self.inverse = [], self._cheap.pop(0)(w) if self._cheap else None
+        if self.inverse is None:
+            self._cheap = []
+            super().renew(w)
+
+    def is_stale(self, decrement: float, rate: float, last_rate: float) -> bool:
+        """Whether a new Hessian costs fewer passes than going on with this one."""
+        trial_length = 3 if self.objective.size > WIDE else 0  # a diagonal needs some steps to show its worth
+        if len(self.secants) <= trial_length:
+            return False
+        return _passes_left(decrement, min(rate, last_rate if trial_length else 1)) > 4 + self.objective.size / 12
+
+    def learn(self, before: Point, after: Point, settling: bool) -> None:
+        self.secants.append((after.w - before.w, after.gradient - before.gradient))
+
+
+def by_matrices(objective: Objective) -> Steering:
+    return Thrifty(objective) if objective.cells > LARGE_CELLS else Steering(objective)
+
+
+def quickest(objective: Objective) -> Steering:
+    return MatrixFree(objective) if objective.size >= MATRIX_FREE else by_matrices(objective.compact())
+
+
+def _rough_optimum(sample: Objective, noise: float) -> Array | None:
+    """Newton on a sample, until the steps are smaller than its sampling noise."""
+    point: Point | None = sample.evaluate(np.zeros(sample.size))
+    for _ in range(MOST_SAMPLE_STEPS):
+        if point is None or (inverse := inverses.by_matrix(sample, point.w)) is None:
             break
-        image = objective.gram_times(factors, direction)
-        if not (bend := direction @ image) > 0:
-            break
-        solution, remainder = solution + size / bend * direction, remainder - size / bend * image
-        guided = guide.times(remainder)
-        size, previous = remainder @ guided, size
-        direction = guided + size / previous * direction
-    return solution, bool(size <= tol**2 * first_size)
+        step = -inverse.times(point.gradient)
+        if -(slope := float(point.gradient @ step)) < min(noise, point.loss / 10):
+            guess: Array = point.w + step
+            return guess
+        point, _ = line_search(sample, point, step, slope, stretch=True)
+    return None
 
 
-def spread_rows(rows: int, count: int) -> Array:
-    """Evenly spread row numbers, jittered so that they miss no phase of periodic data."""
-    if count >= rows:
-        return np.arange(rows)
-    index = np.arange(count)
-    return ((index + index * 0.6180339887498949 % 1.0) * (rows / count)).astype(np.intp)
+def _corrected(inverse: Inverse, secants: list[tuple[Array, Array]], v: Array) -> Array:
+    """The inverse, corrected by what the steps since it was made have shown (BFGS), times v."""
+    if not secants:
+        return inverse.times(v)
+    usable = [(move, change, bend) for move, change in secants if (bend := move.dot(change)) > 0]
+    shares = []
+    for move, change, bend in reversed(usable):
+        shares.append(move.dot(v) / bend)
+        v = v - shares[-1] * change
+    v = inverse.times(v)
+    if usable:
+        _, change, bend = usable[-1]
+        v *= bend / change.dot(inverse.times(change))
+    for move, change, bend in usable:
+        v += (shares.pop() - change.dot(v) / bend) * move
+    return v
 
 
-def sample(objective: Objective, count: int) -> Objective:
-    """A small objective that estimates the whole. Rare events need more rows, and of both classes."""
-    positive = (objective.X[:, 0] if objective.sign is None else objective.sign) > 0  # folded, the ones are the signs
-    if 0.2 < np.count_nonzero(positive) / objective.rows < 0.8:
-        rows = spread_rows(objective.rows, count)
-        shares = np.full(len(rows), objective.rows / len(rows))
-    else:
-        classes = [np.flatnonzero(members) for members in (positive, ~positive) if members.any()]
-        picks = [members[spread_rows(len(members), max(count // 2, min(2 * count, 4000)))] for members in classes]
-        rows = np.concatenate(picks)
-        shares = np.concatenate([np.full(len(p), len(c) / len(p)) for p, c in zip(picks, classes)])
-    part = objective.take(rows)
-    return replace(part, weight=part.weighted(shares))
+def _passes_left(decrement: float, rate: float) -> float:
+    if not 0 < rate < 0.7:
+        return math.inf if rate else 0.0
+    return math.log(1e-6 / decrement) / math.log(rate) if decrement else 0.0

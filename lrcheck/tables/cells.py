@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.results import InputError
 
 MISSING = frozenset(["", "NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NAN", "<NA>", "NULL", "null", "?", "."])

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.tables.cells import DATE, MISSING, NUMBER, NUMBER_LIKE, Format
 
 SAMPLE = 200  # the distinct values that show what kind of text a column holds

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 
 from lrcheck import datasets
-from lrcheck.objective import Array
-from lrcheck.problem import require_count, require_size
+from lrcheck.model.arrays import Array
+from lrcheck.model.inputs import require_count, require_size
 from lrcheck.results import InputError, Result, counted, listing, paragraph
 from lrcheck.tables.cells import NUMBER_LIKE, Format, Table
 from lrcheck.tables.columns import Column, Kind, key, read_column

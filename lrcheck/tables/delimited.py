@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from lrcheck.objective import Array
-from lrcheck.problem import MAX_CELLS, require_size
+from lrcheck.model.arrays import Array
+from lrcheck.model.inputs import MAX_CELLS, require_size
 from lrcheck.results import InputError, counted
 from lrcheck.tables.cells import MISSING, NUMBER_LIKE, Format, Table
 from lrcheck.tables.header import HEAD, Record, find_header

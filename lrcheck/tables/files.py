@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from lrcheck.problem import MAX_CELLS, require_size
+from lrcheck.model.inputs import MAX_CELLS, require_size
 from lrcheck.results import InputError, listing
 from lrcheck.tables.cells import MISSING, NUMBER, Format, Table
 from lrcheck.tables.delimited import BLOCK_BYTES, LINE, head_of, read_delimited

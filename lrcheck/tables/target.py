@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.results import InputError, counted, listing
 from lrcheck.tables.cells import Table
 from lrcheck.tables.columns import Column, Kind, key

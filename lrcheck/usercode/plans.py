@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from lrcheck.objective import Array, residual
+from lrcheck.model.arrays import Array
+from lrcheck.model.family import residual
 from lrcheck.usercode.roles import Role
 from lrcheck.usercode.routines import Outcome, Routine, Slot
 from lrcheck.usercode.source import Place

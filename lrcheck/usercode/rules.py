@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrcheck.objective import EPS, Array, curvature, residual
+from lrcheck.model.arrays import EPS, Array
+from lrcheck.model.family import curvature, residual
 from lrcheck.usercode.trajectories import Trajectory
 
 Gradient = Callable[[Array, Array, Array], Array]  # (rows, labels, weights) -> the summed gradient

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.usercode.plans import Fill, Form
 from lrcheck.usercode.roles import Role, roles_for
 from lrcheck.usercode.routines import Slot

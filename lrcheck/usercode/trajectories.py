@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.usercode.bytecode import Loop
 from lrcheck.usercode.samples import FEWEST_ROWS, MOST_CLASSES
 from lrcheck.usercode.watching import Pass, Recorder, Site, Snapshot

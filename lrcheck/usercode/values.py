@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.usercode.source import is_users_class
 
 MAX_CELLS = 2_000_000  # larger arrays are passed over

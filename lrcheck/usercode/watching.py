@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.usercode import bytecode
 from lrcheck.usercode.bytecode import Loop
 from lrcheck.usercode.source import Place, is_users_frame

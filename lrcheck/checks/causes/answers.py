@@ -14,8 +14,9 @@ from lrcheck.checks.causes.formulas import FORMULAS
 from lrcheck.checks.causes.words import UNEXPLAINED, Cause, cause
 from lrcheck.checks.parts import Answer, Solver
 from lrcheck.checks.targets import Target
-from lrcheck.objective import Array, Objective
-from lrcheck.solvers.optimum import find_optimum
+from lrcheck.model.arrays import Array
+from lrcheck.model.objective import Objective
+from lrcheck.reference.optimum import find_optimum
 
 
 class Setting(StrEnum):
@@ -115,7 +116,7 @@ def _ignored_rows(part: Solver, case: Case, w: Array) -> Cause | None:
 
 def _other_answers(case: Case, goal: Target, w: Array) -> Iterator[tuple[Array, Cause]]:
     """What a solver that works would return after each common slip."""
-    best, X, ridge = goal.w, case.X[:, 1:], goal.objective.ridge
+    best, X, ridge = goal.w, case.X[:, 1:], goal.objective.penalty.ridge
     yield -best, cause("sign.fit")
     yield np.roll(best, -1), cause("intercept.place", place="last")
     yield np.roll(best, 1), cause("intercept.place", place="first")
@@ -132,6 +133,6 @@ def _other_answers(case: Case, goal: Target, w: Array) -> Iterator[tuple[Array, 
     if limit := bound_reached(w, goal):
         yield w, cause("clipping.fit", limit=limit)
     signs, balance = 2 * case.y - 1, 0.5 / np.where(case.y == 1, case.y.mean(), 1 - case.y.mean())
-    without = find_optimum(Objective(X, signs, None, False, None if ridge is None else ridge[1:]))
+    without = find_optimum(Objective.binary(X, signs, None, False, None if ridge is None else ridge[1:]))
     yield np.r_[0.0, without.run.w], cause("intercept.none")
-    yield find_optimum(Objective(X, signs, balance, True, ridge)).run.w, cause("row-weights.balanced")
+    yield find_optimum(Objective.binary(X, signs, balance, True, ridge)).run.w, cause("row-weights.balanced")

@@ -18,7 +18,7 @@ from lrcheck.checks.causes.formulas import FORMULAS, PENALTIES, sigmoid
 from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.checks.conventions import power_law, read, ridge_term, truth
 from lrcheck.checks.parts import Derivative
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.results import listing
 
 Term = Callable[[Case], Any]

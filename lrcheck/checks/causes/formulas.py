@@ -10,7 +10,8 @@ import numpy as np
 
 from lrcheck.checks.cases import Case
 from lrcheck.checks.causes.words import UNEXPLAINED, Cause, cause
-from lrcheck.objective import Array, curvature, residual, row_loss
+from lrcheck.model.arrays import Array
+from lrcheck.model.family import curvature, residual, row_loss
 
 Rows = Callable[[Array, Array], Array]  # (logits, labels) -> one value for each row
 

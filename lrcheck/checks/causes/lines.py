@@ -13,7 +13,8 @@ from lrcheck.checks.causes.formulas import FORMULAS, PENALTIES, sigmoid
 from lrcheck.checks.causes.words import Cause
 from lrcheck.checks.conventions import truth
 from lrcheck.checks.parts import Derivative, Misbehaviour, Part
-from lrcheck.objective import Array, curvature, row_loss
+from lrcheck.model.arrays import Array
+from lrcheck.model.family import curvature, row_loss
 from lrcheck.usercode.source import Place
 from lrcheck.usercode.watching import Recorder, Site, Write
 

@@ -12,7 +12,7 @@ from lrcheck.checks.cases import Case
 from lrcheck.checks.causes import lines
 from lrcheck.checks.causes.formulas import FORMULAS, Formula, padded
 from lrcheck.checks.causes.words import Cause, cause
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.usercode import bytecode, rules
 from lrcheck.usercode.roles import intent
 from lrcheck.usercode.routines import Routine

@@ -7,7 +7,7 @@ import numpy as np
 from lrcheck.checks.cases import FEW_ROWS, Case, probes
 from lrcheck.checks.causes.formulas import LINKS, sigmoid
 from lrcheck.checks.causes.words import Cause, cause
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 
 # Close pairs straddle the two places where a threshold is usually put.
 _LOGITS = (-3.0, -2.2, -1.5, -0.9, -0.4, -0.02, 0.02, 0.25, 0.48, 0.52, 0.9, 1.5, 2.2, 3.0)

@@ -14,7 +14,7 @@ from lrcheck.checks.causes.formulas import FORMULAS, PENALTIES, sigmoid
 from lrcheck.checks.causes.update_lines import located, update_place
 from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.checks.watches import Watch
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.results import listing
 from lrcheck.usercode import rules
 from lrcheck.usercode.bytecode import Loop

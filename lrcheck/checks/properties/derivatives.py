@@ -21,7 +21,7 @@ from lrcheck.checks.conventions import SINGLE, Convention
 from lrcheck.checks.parts import Derivative, Misbehaviour, Solver
 from lrcheck.checks.properties.differences import differentiate
 from lrcheck.checks.trial import Trial, mismatch, show
-from lrcheck.objective import EPS
+from lrcheck.model.arrays import EPS
 from lrcheck.solvers.descent import lipschitz
 from lrcheck.usercode.roles import Role
 from lrcheck.usercode.routines import Slot

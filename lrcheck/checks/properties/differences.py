@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 
 
 def differentiate(function: Callable[[Array], Array], w: Array, steps: Array, noise: Array) -> tuple[Array, Array]:

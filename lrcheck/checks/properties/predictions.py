@@ -15,7 +15,7 @@ from lrcheck.checks.causes import predictions as causes
 from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.checks.parts import Misbehaviour, Part, Predictor, Solver, predictions
 from lrcheck.checks.trial import Trial, show
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.usercode.plans import Fill, Form, Plan
 from lrcheck.usercode.roles import Role, intent, roles_for
 from lrcheck.usercode.routines import REQUIRED, Routine, Slot

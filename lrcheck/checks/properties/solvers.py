@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from lrcheck import fitting
 from lrcheck.checks import targets
 from lrcheck.checks.cases import Case, Moot, Unjudged, fit_probes
 from lrcheck.checks.causes import answers
@@ -15,8 +16,7 @@ from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.checks.parts import Answer, Solver
 from lrcheck.checks.targets import Target
 from lrcheck.checks.trial import Trial, show
-from lrcheck.objective import Array
-from lrcheck.solvers import fitting
+from lrcheck.model.arrays import Array
 from lrcheck.usercode.values import numbers
 
 _CUT_SHORT = "its count ends it before the optimum"

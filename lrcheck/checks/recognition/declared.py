@@ -14,7 +14,7 @@ from lrcheck.checks.outputs import WHOLE_RESULT, Reader
 from lrcheck.checks.parts import DERIVATIVES, Derivative, Misbehaviour, Part, Solver
 from lrcheck.checks.recognition import functions, solvers, variants
 from lrcheck.checks.watches import Watch
-from lrcheck.problem import require_choice
+from lrcheck.model.inputs import require_choice
 from lrcheck.results import InputError
 from lrcheck.usercode import guessing
 from lrcheck.usercode.guessing import Guesser, Style

@@ -16,7 +16,7 @@ from lrcheck.checks.outputs import outputs, readers
 from lrcheck.checks.parts import Misbehaviour, Solver, guarded
 from lrcheck.checks.recognition.obstacles import Attempts
 from lrcheck.checks.watches import Watch
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
 from lrcheck.usercode import guessing
 from lrcheck.usercode.plans import Plan
 from lrcheck.usercode.roles import Role

@@ -1,11 +1,15 @@
-"""What follows from the standard errors, and whether they may still be computed from the caller's X."""
+"""Standard errors, what follows from them, and whether they may still be computed from the caller's X."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from lrcheck.objective import Array
+from lrcheck.model.arrays import Array
+from lrcheck.model.objective import Objective
+from lrcheck.reference.columns import local_basis
+from lrcheck.solvers.inverses import invert
+from lrcheck.solvers.run import require_matrix
 
 Z_95 = 1.959963984540054  # the normal distribution's 97.5th percentile
 SMALLEST_P = 1e-300  # near the end of double precision
@@ -16,6 +20,15 @@ class Wald(NamedTuple):
     z_values: Array
     p_values: Array
     confidence_intervals: Array
+
+
+def standard_errors(objective: Objective, w: Array) -> Array:
+    """The square roots of the inverse Hessian's diagonal."""
+    require_matrix(objective.size, "A standard error")
+    if (inverse := invert(objective.hessian(w), 1e6)) is not None:
+        return np.sqrt(inverse.diagonal())
+    errors: Array = np.linalg.norm(local_basis(objective, w), axis=1)
+    return errors
 
 
 def wald(weights: Array, errors: Array) -> Wald:

@@ -1,87 +1,22 @@
-"""Validated, frozen data and penalty."""
+"""Callers' arrays and options, checked and converted."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
 from itertools import combinations
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from lrcheck.objective import Array, Objective
+from lrcheck.model.arrays import Array
 from lrcheck.results import InputError, listing
 
 MAX_COLUMNS = 100_000
 MAX_CELLS = 500_000_000  # 4 GB as float64
 MAX_VALUE = 1e100  # squares of sums must not overflow
-REDUCTIONS = ("sum", "mean")
-
-
-@dataclass(frozen=True, eq=False)
-class Problem:
-    objective: Objective
-    intercept: bool
-    l2: float
-    penalize_intercept: bool
-    reduction: str
-    features: tuple[str, ...]
-    classes: Array  # the negative label, then the positive one
-    named: bool  # whether the features carry the caller's own names
-
-    @property
-    def options(self) -> dict[str, Any]:
-        return {"l2": self.l2, "penalize_intercept": self.penalize_intercept, "reduction": self.reduction}
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """One name for each weight."""
-        return ("intercept", *self.features) if self.intercept else self.features
-
-    @property
-    def divisor(self) -> float:
-        """What the summed objective is divided by."""
-        return self.objective.total_weight if self.reduction == "mean" else 1.0
-
-    def start(self, start: Any) -> Array:
-        size = self.objective.size
-        if start is None:
-            return np.zeros(size)
-        w = _numbers(start, "start").flatten()
-        if len(w) != size:
-            layout = ", the intercept first" if self.intercept else ""
-            raise InputError(f"start has {len(w)} values; give {size}{layout}.")
-        _require_finite(w, "start")
-        return w
-
-
-def make_problem(
-    X: Any,
-    y: Any,
-    intercept: bool = True,
-    l2: float = 0.0,
-    penalize_intercept: bool = False,
-    sample_weight: Any = None,
-    reduction: str = "sum",
-) -> Problem:
-    require_choice("reduction", reduction, REDUCTIONS)
-    l2, intercept = require_number("l2", l2, zero=True), bool(intercept)
-    matrix, features = as_matrix(X)
-    if not features and not intercept:
-        raise InputError("X has no columns and there is no intercept, so there is nothing to fit.")
-    require_aligned(X, y, sample_weight)
-    sign, classes = _signs(y, len(matrix))
-    ridge = None
-    if l2:
-        ridge = np.full(len(features) + intercept, l2)
-        ridge[: int(intercept and not penalize_intercept)] = 0.0
-    objective = Objective(matrix, sign, _weights(sample_weight, len(matrix)), intercept, ridge)
-    return Problem(
-        objective, intercept, l2, bool(penalize_intercept), reduction, features, classes, hasattr(X, "columns")
-    )
 
 
 def as_matrix(X: Any) -> tuple[Array, tuple[str, ...]]:
@@ -89,7 +24,7 @@ def as_matrix(X: Any) -> tuple[Array, tuple[str, ...]]:
     shape: tuple[int, ...] = getattr(X, "shape", ())
     if len(shape) == 2:
         require_size(shape[0], shape[1], allocates=not (isinstance(X, np.ndarray) and X.dtype == np.float64))
-    matrix = _numbers(X.toarray() if hasattr(X, "toarray") else X, "X").view()
+    matrix = as_numbers(X.toarray() if hasattr(X, "toarray") else X, "X").view()
     if matrix.ndim and not len(matrix):
         raise InputError("X has no rows.")
     if matrix.ndim != 2:
@@ -102,7 +37,7 @@ def as_matrix(X: Any) -> tuple[Array, tuple[str, ...]]:
             raise InputError(f"X has several columns named {repeated[0]!r}; rename them.")
     else:
         features = tuple([f"x{j + 1}" for j in range(matrix.shape[1])])
-    _require_finite(matrix, "X", features)
+    require_finite(matrix, "X", features)
     return matrix, features
 
 
@@ -146,7 +81,7 @@ def require_count(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-def _numbers(values: Any, name: str) -> Array:
+def as_numbers(values: Any, name: str) -> Array:
     try:
         array = np.asarray(values)
         if array.dtype.kind in "cmM":
@@ -156,12 +91,12 @@ def _numbers(values: Any, name: str) -> Array:
         return array.astype(float, copy=False)
     except (TypeError, ValueError) as error:
         for column in getattr(values, "columns", ()):
-            _numbers(np.asarray(values[column]), f"Column {column!r} of {name}")
+            as_numbers(np.asarray(values[column]), f"Column {column!r} of {name}")
         hint = " lrcheck.read_table codes text and drops missing rows." if name.endswith("X") else ""
         raise InputError(f"{name} must hold only real numbers, in rows of equal length: {error}.{hint}") from None
 
 
-def _require_finite(values: Array, name: str, columns: tuple[str, ...] = ()) -> None:
+def require_finite(values: Array, name: str, columns: tuple[str, ...] = ()) -> None:
     # One product clears nearly every input; only a suspect one is searched, a block at a time.
     with np.errstate(all="ignore"):
         if values.flags.forc and (cells := values.ravel("K")) @ cells < MAX_VALUE**2:
@@ -176,7 +111,7 @@ def _require_finite(values: Array, name: str, columns: tuple[str, ...] = ()) -> 
         raise InputError(f"{name} is {what} at {where} (rows count from 0). Remove or replace it.")
 
 
-def _vector(values: Array, name: str, rows: int) -> Array:
+def as_vector(values: Array, name: str, rows: int) -> Array:
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.shape != (rows,):
@@ -184,12 +119,12 @@ def _vector(values: Array, name: str, rows: int) -> Array:
     return values
 
 
-def _signs(y: Any, rows: int) -> tuple[Array, Array]:
-    labels = _vector(np.asarray(y), "y", rows)
+def as_signs(y: Any, rows: int) -> tuple[Array, Array]:
+    labels = as_vector(np.asarray(y), "y", rows)
     if labels.dtype.kind in "biuf":
         low, high = labels.min(), labels.max()
         if not (math.isfinite(low) and math.isfinite(high)):
-            _require_finite(labels.astype(float), "y")
+            require_finite(labels.astype(float), "y")
         positive = labels == high
         two = low == high or np.count_nonzero(positive) + np.count_nonzero(labels == low) == rows
         classes = np.array([low, high]) if two and low != high else np.unique(labels)
@@ -214,11 +149,11 @@ def _signs(y: Any, rows: int) -> tuple[Array, Array]:
     return sign, classes[[0, -1]]
 
 
-def _weights(sample_weight: Any, rows: int) -> Array | None:
+def as_row_weights(sample_weight: Any, rows: int) -> Array | None:
     if sample_weight is None:
         return None
-    weight = _vector(_numbers(sample_weight, "sample_weight"), "sample_weight", rows).copy()
-    _require_finite(weight, "sample_weight")
+    weight = as_vector(as_numbers(sample_weight, "sample_weight"), "sample_weight", rows).copy()
+    require_finite(weight, "sample_weight")
     if weight.min() < 0:
         row = int(weight.argmin())
         raise InputError(f"sample_weight is negative ({weight[row]:g}) at row {row}; weights must be 0 or more.")

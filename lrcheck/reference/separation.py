@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrcheck.objective import EPS, Array, Objective
-from lrcheck.solvers import columns as column_tools
-from lrcheck.solvers import steering
+from lrcheck.model.arrays import EPS, Array, spread_rows
+from lrcheck.model.objective import Objective
+from lrcheck.reference import columns as column_tools
 
 CLEAR = 1e-9  # a margin that counts as positive, where rows and directions have size 1
 MOST_COLUMNS_NAMED = 500  # past this, a direction is not thinned down to the columns that it needs
@@ -35,14 +35,16 @@ def find_separation(objective: Objective, w: Array, usable: Array) -> Separation
 
 class _Search:
     def __init__(self, objective: Objective, w: Array) -> None:
-        self.objective, self.w, self.first = objective, w, int(objective.intercept)
+        self.objective, self.w, self.first = objective, w, int(objective.design.intercept)
         self.live = objective.row_weights > 0
-        middle = np.median(objective.X[steering.spread_rows(objective.rows, 501)], axis=0)
-        centre = middle if objective.intercept else np.zeros_like(middle)
-        sizes = column_tools.typical_sizes(objective, centre)
-        self.row_sizes = np.concatenate([column_tools.row_sizes(block, centre, sizes) for block in objective.blocks()])
+        middle = np.median(objective.design.X[spread_rows(objective.rows, 501)], axis=0)
+        centre = middle if objective.design.intercept else np.zeros_like(middle)
+        sizes = column_tools.typical_sizes(objective.design, centre)
+        self.row_sizes = np.concatenate(
+            [column_tools.row_sizes(block.design, centre, sizes) for block in objective.blocks()]
+        )
         self.centre, self.sizes = np.r_[[0.0] * self.first, centre], np.r_[[1.0] * self.first, sizes]
-        self.margins = objective.margins(w) / self.row_sizes
+        self.margins = objective.scores(w) / self.row_sizes
         self.batch = 3 * objective.size + 30
         self.working = np.zeros(objective.rows, bool)
         self.working[self._lowest(np.abs(self.margins), self.live)] = True
@@ -105,7 +107,7 @@ class _Search:
         cost = -np.r_[gain @ basis, strict is not None]
         for _ in range(200):
             working = np.flatnonzero(self.working & rows)
-            Z = self.objective.take(working).rebased(basis).X if len(working) else np.zeros((0, len(columns)))
+            Z = self.objective.take(working).rebased(basis).design.X if len(working) else np.zeros((0, len(columns)))
             Z = Z / self.row_sizes[working, None]
             answer = linprog(
                 cost / (np.abs(cost).max() or 1.0),
@@ -123,7 +125,7 @@ class _Search:
             direction = basis @ np.where(np.abs(scaled) > 1e-14, scaled, 0.0)
             if self.first and abs(direction[0]) < self.rounding(direction) / 2:
                 direction[0] = 0.0
-            margins, rounding = self.objective.margins(direction) / self.row_sizes, self.rounding(direction)
+            margins, rounding = self.objective.scores(direction) / self.row_sizes, self.rounding(direction)
             misplaced = rows & np.where(lifted, margins <= 10 * rounding, margins < -rounding)
             if not misplaced.any():
                 return direction, margins

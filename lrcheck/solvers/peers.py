@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from lrcheck.objective import Array, Objective
-from lrcheck.solvers.optimum import require_matrix
-from lrcheck.solvers.run import Run, Status, Unsupported, report_progress
+from lrcheck.model.arrays import Array
+from lrcheck.model.objective import Objective
+from lrcheck.solvers.run import Run, Status, Unsupported, report_progress, require_matrix
 
 SCIPY_NAMES = {"powell": "Powell", "cg": "CG", "bfgs": "BFGS", "lbfgs": "L-BFGS-B"}
 PEER_ROUND = 16  # iterations between two looks at the clock; most fits end within the first round
@@ -82,9 +82,11 @@ def scikit_learn(objective: Objective, tol: float, max_iter: int, deadline: floa
     from sklearn.linear_model import LogisticRegression
 
     X, y, weight, basis = _prepared(objective, "scikit-learn")
-    l2 = 0.0 if objective.ridge is None else objective.ridge.max()
+    l2 = 0.0 if objective.penalty.ridge is None else objective.penalty.ridge.max()
     # scikit-learn never penalises its own intercept, so a penalised one goes in as a column of ones.
-    own_intercept = bool(objective.intercept and l2 and objective.ridge is not None and not objective.ridge[0])
+    own_intercept = bool(
+        objective.design.intercept and l2 and objective.penalty.ridge is not None and not objective.penalty.ridge[0]
+    )
     model = LogisticRegression(
         C=1 / l2 if l2 else np.inf, fit_intercept=own_intercept, solver="newton-cholesky", tol=tol, warm_start=True
     )
@@ -100,7 +102,7 @@ def scikit_learn(objective: Objective, tol: float, max_iter: int, deadline: floa
 
 
 def statsmodels(objective: Objective, tol: float, max_iter: int, deadline: float) -> Run:
-    if objective.ridge is not None:
+    if objective.penalty.ridge is not None:
         raise Unsupported("statsmodels has no exact ridge solver; use l2=0 or another method.")
     from statsmodels.genmod.families import Binomial
     from statsmodels.genmod.generalized_linear_model import GLM
@@ -145,16 +147,15 @@ def _in_rounds(advance: Callable[[int], int], max_iter: int, deadline: float) ->
 def _prepared(objective: Objective, peer: str) -> tuple[Array, Array, Array | None, Array]:
     """X with its ones, standardised where no penalty forbids it; y; weights; the way back to our units."""
     require_matrix(objective.size, peer)
-    if objective.weight is not None:
-        objective = objective.take(objective.weight > 0)
-    assert objective.sign is not None
-    y = 1.0 * (objective.sign > 0)
+    objective = objective.without_ignored_rows()
+    assert objective.design.sign is not None
+    y = 1.0 * (objective.design.sign > 0)
     if y.min() == y.max():
         raise Unsupported(f"{peer} needs rows of both classes; use another method.")
-    X = objective.folded().X * objective.sign[:, None]
+    X = objective.design.folded().X * objective.design.sign[:, None]
     basis = np.eye(objective.size)
-    if objective.ridge is None:
-        if objective.intercept:
+    if objective.penalty.ridge is None:
+        if objective.design.intercept:
             basis[0, 1:] = -X[:, 1:].mean(0)
             X[:, 1:] += basis[0, 1:]
         spread = np.sqrt(np.square(X).mean(0))

@@ -8,8 +8,9 @@ optimum in standard errors. A small gradient alone proves nothing.
 
 import numpy as np
 
-from lrcheck.objective import Array, Objective
-from lrcheck.solvers import steering
+from lrcheck.model.arrays import Array, spread_rows
+from lrcheck.model.objective import Objective
+from lrcheck.solvers import inverses
 
 NEAR = 1e-3  # standard errors
 ROUNDING = 1e-12  # allowance on the eigenvalues of A'A, once its diagonal is scaled to 1
@@ -18,7 +19,7 @@ ROUNDING = 1e-12  # allowance on the eigenvalues of A'A, once its diagonal is sc
 def certify(objective: Objective, w: Array, gradient: Array) -> bool:
     count = max(3 * objective.size + 200, objective.rows // 64)
     while 3 * count < objective.rows:
-        if _holds(objective.take(steering.spread_rows(objective.rows, count)), w, gradient):
+        if _holds(objective.take(spread_rows(objective.rows, count)), w, gradient):
             return True
         count *= 8
     return _holds(objective, w, gradient)
@@ -45,13 +46,13 @@ def certify_by_products(objective: Objective, w: Array, gradient: Array) -> bool
     """
     curvatures = objective.curvatures(w)
     largest = curvatures.max()
-    if (guide := steering.by_diagonal(objective, w)) is None:
+    if (guide := inverses.by_diagonal(objective, w)) is None:
         return False
     factors = np.square(curvatures) / largest
-    if objective.ridge is None:
+    if objective.penalty.is_zero:
         probe = np.random.default_rng(0).normal(size=objective.size) / np.sqrt(guide.variances)
-        image, solved = steering.solve_by_products(objective, factors, probe, guide, 1e-6 / objective.size**0.5)
-        if not (solved and image @ probe < steering.MAX_INFLATION):
+        image, solved = inverses.solve_by_products(objective, factors, probe, guide, 1e-6 / objective.size**0.5)
+        if not (solved and image @ probe < inverses.MAX_INFLATION):
             return False
-    solution, solved = steering.solve_by_products(objective, factors, gradient, guide, 1e-3)
+    solution, solved = inverses.solve_by_products(objective, factors, gradient, guide, 1e-3)
     return solved and bool(gradient @ solution < min(NEAR**2, largest / 4))

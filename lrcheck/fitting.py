@@ -10,16 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from lrcheck.objective import Array, residual
-from lrcheck.problem import Problem, as_matrix, make_problem, require_choice, require_count, require_number
+from lrcheck.model.arrays import Array
+from lrcheck.model.family import residual
+from lrcheck.model.inputs import as_matrix
+from lrcheck.model.objective import Objective
+from lrcheck.model.problem import Problem, make_problem
+from lrcheck.reference import inference, optimum
+from lrcheck.reference.certificate import NEAR
+from lrcheck.reference.optimum import Optimum, find_optimum
 from lrcheck.results import InputError, Result, counted, paragraph, printable, table
-from lrcheck.solvers import descent, external, inference, optimum
-from lrcheck.solvers.certificate import NEAR
-from lrcheck.solvers.optimum import Optimum, find_optimum
+from lrcheck.solvers.descent import top_curvature
+from lrcheck.solvers.registry import SOLVERS, Promise, make_task
 from lrcheck.solvers.run import Run, Status
 
-METHODS = ("newton", "gd", "sgd", "powell", "cg", "bfgs", "lbfgs", "sklearn", "statsmodels")
-OWN_OPTIONS = {"gd": ("step", "momentum", "nesterov", "stop", "stop_on_rise"), "sgd": ("step", "batch_size", "seed")}
 MOST_ERRORS_SHOWN = 2000  # past this many weights, printing a fit would take longer than making it
 
 
@@ -75,9 +78,9 @@ class Fit(Result):
             return self._own_errors
         objective = self._problem.objective
         with np.errstate(all="ignore"):
-            if inference.has_changed(objective.X, self._fingerprint):
+            if inference.has_changed(objective.design.X, self._fingerprint):
                 raise InputError("X has changed since the fit. Read standard_errors first, or fit a copy of X.")
-            return optimum.standard_errors(objective, self.weights)
+            return inference.standard_errors(objective, self.weights)
 
     @property
     def z_values(self) -> Array:
@@ -198,45 +201,19 @@ def run_method(
     options: dict[str, Any],
     deadline: float = math.inf,
 ) -> tuple[Run, Optimum | None]:
-    """The method's run and, where the method has proved it on the way, the truth about the optimum.
-
-    `deadline` is on the clock of `time.monotonic`. It does not bind Newton, by which every answer is judged.
-    """
-    require_choice("method", method, METHODS)
-    for name in options.keys() - OWN_OPTIONS.get(method, ()):
-        owners = " or ".join(repr(owner) for owner, own in OWN_OPTIONS.items() if name in own)
-        raise InputError(f"{name} is an option of method {owners} only." if owners else f"Unknown option {name!r}.")
-    objective, w = problem.objective, None if start is None else problem.start(start)
-    budget = None if max_iter is None else require_count("max_iter", max_iter)
-    default_tol = {"newton": optimum.TOL, "sklearn": 1e-12}.get(method, 1e-8)
-    tol = default_tol if tol is None else require_number("tol", tol, zero=True)
-    if method == "newton":
-        best = find_optimum(objective, w, tol, budget or optimum.MAX_ITER)
-        return best.run, None if best.status == Status.MAX_ITER and budget else best
-    if method in ("sklearn", "statsmodels"):
-        if w is not None:
-            raise InputError(f"Method {method!r} chooses its own start; leave start out.")
-        peer = external.scikit_learn if method == "sklearn" else external.statsmodels
-        return peer(objective, tol, budget or 100, deadline), None
-    objective, w = objective.compact(), problem.start(start)
-    if method in external.SCIPY_NAMES:
-        budget = budget or (200 if method == "powell" else 5000)
-        return external.minimize(objective, w, method, tol, budget, deadline), None
-    step = options.get("step")
-    step = None if step is None else require_number("step", step) / problem.divisor
-    if method == "sgd":
-        batch_size, seed = options.get("batch_size", 32), options.get("seed", 0)
-        epochs = budget or int(np.clip(2e6 // objective.rows, 3, 100))
-        return descent.stochastic_descent(objective, w, step, batch_size, seed, tol, epochs, deadline), None
-    rule = descent.Descent(**{**options, "tol": tol, "step": step or 1 / (descent.lipschitz(objective) or 1.0)})
-    run = descent.descend(objective, w, rule, budget or descent.default_budget(objective), deadline)
-    if step is None or run.claim not in (Status.CONVERGED, Status.MAX_ITER):
+    """The method's run and, where the method has proved it on the way, the truth about the optimum."""
+    task = make_task(problem, method, start, tol, max_iter, options, deadline)
+    run = SOLVERS[method].run(task)
+    if SOLVERS[method].promise != Promise.CERTIFIED:
         return run, None
-    best = find_optimum(problem.objective)
-    if best.status == Status.CONVERGED:
-        repels = step * descent.top_curvature(objective, objective.curvatures(best.run.w)) > rule.stable_below
-        run = run._replace(claim=Status.DIVERGED) if repels else run
-    return run, best
+    best = optimum.settle(problem.objective, run, task.max_iter)
+    return best.run, None if best.status == Status.MAX_ITER and max_iter else best
+
+
+def _is_repelled(objective: Objective, run: Run, best: Array) -> bool:
+    if run.stable_below == math.inf or run.claim not in (Status.CONVERGED, Status.MAX_ITER):
+        return False
+    return top_curvature(objective, objective.curvatures(best)) > run.stable_below
 
 
 def judge(problem: Problem, method: str, run: Run, best: Optimum) -> Fit:
@@ -244,6 +221,8 @@ def judge(problem: Problem, method: str, run: Run, best: Optimum) -> Fit:
     if best.status == Status.CONVERGED:
         distance = 0.0 if run is best.run else optimum.distance(problem.objective, run.w, best.run.w)
         status = Status.STALLED if run.claim == Status.CONVERGED else run.claim
+        if _is_repelled(problem.objective, run, best.run.w):
+            status = Status.DIVERGED
         status = Status.CONVERGED if distance <= NEAR else status if distance < math.inf else Status.DIVERGED
         away = f"{distance:.2g} standard errors from the optimum"
         message = {
@@ -253,19 +232,21 @@ def judge(problem: Problem, method: str, run: Run, best: Optimum) -> Fit:
             Status.LOSS_ROSE: f"{method} stopped at a rise in the loss after {steps}, {away}. "
             "lrcheck.diagnose tells whether the rise was harmless.",
             Status.DIVERGED: f"{method} does not settle at the optimum (stopped after {steps})."
-            + (" The step is too large; lrcheck.diagnose gives the limit." if method in OWN_OPTIONS else ""),
+            + (
+                " The step is too large; lrcheck.diagnose gives the limit." if "step" in SOLVERS[method].options else ""
+            ),
         }.get(status, f"{method} stopped after {steps}, {away}. Lower tol, standardise the columns, or use newton.")
     else:
         message = best.obstacle(problem) or f"Newton's method found no optimum in {steps}."
-        if best.status in (Status.SEPARATED, Status.RANK_DEFICIENT) and not problem.l2:
-            message += " A ridge (l2) or fewer columns would give a unique optimum." * (
-                not optimum.one_class(problem.objective)
-            )
+        curable = best.status in (Status.SEPARATED, Status.RANK_DEFICIENT) and not problem.objective.lacks_a_class
+        if curable and not problem.l2:
+            message += " A ridge (l2) or fewer columns would give a unique optimum."
     history = np.asarray(run.history) / problem.divisor
     run.w.flags.writeable = history.flags.writeable = False
     return Fit(
         method, status, message, run.w, float(history[-1]), distance, run.iterations, run.evaluations,
         run.gradient_evaluations, history, best.infinite(problem), best.dependent(problem),
-        _problem=problem, _own_errors=run.standard_errors, _fingerprint=inference.fingerprint(problem.objective.X),
+        _problem=problem, _own_errors=run.standard_errors,
+        _fingerprint=inference.fingerprint(problem.objective.design.X),
         _separates_all=bool(best.separation and best.separation.complete),
     )  # fmt: skip

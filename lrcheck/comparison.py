@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lrcheck import plots
-from lrcheck.problem import make_problem, require_choice, require_number
+from lrcheck.fitting import Fit, judge, run_method
+from lrcheck.model.inputs import require_choice, require_number
+from lrcheck.model.problem import make_problem
+from lrcheck.reference.optimum import find_optimum
 from lrcheck.results import InputError, Result, listing, paragraph, table
-from lrcheck.solvers.fitting import METHODS, Fit, judge, run_method
-from lrcheck.solvers.optimum import find_optimum
+from lrcheck.solvers.registry import METHODS
 from lrcheck.solvers.run import Status, Unsupported, progress
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""What is minimised: a design, a family and a penalty behind one objective."""

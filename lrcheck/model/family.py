@@ -1,0 +1,100 @@
+"""A row's loss, residual and curvature, as functions of its scores.
+
+Margins past 709 overflow harmlessly, so callers run under `np.errstate`.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from lrcheck.model.arrays import Array
+from lrcheck.model.design import Design
+
+
+class Family(ABC):
+    """Curvatures are the factors of the design's Gram matrix. They scale with a row's weight."""
+
+    @property
+    @abstractmethod
+    def loss_at_zero(self) -> float:
+        """Of one row."""
+
+    @abstractmethod
+    def loss(self, scores: Array, /) -> Array: ...
+
+    @abstractmethod
+    def residual(self, scores: Array, /) -> Array:
+        """Minus the slope of the loss."""
+
+    def loss_and_residual(self, scores: Array) -> tuple[Array, Array]:
+        return self.loss(scores), self.residual(scores)
+
+    @abstractmethod
+    def curvature(self, scores: Array, /) -> Array: ...
+
+    @abstractmethod
+    def curvature_within(self, scores: Array, radii: Array | float) -> Array:
+        """A bound on the curvature wherever each row's scores are within its radius of these."""
+
+    @abstractmethod
+    def secant_curvature(self, scores: Array) -> Array:
+        """A bound on the mean curvature along any line that ends at these scores."""
+
+    @abstractmethod
+    def members(self, design: Design) -> list[Array]:
+        """For each class, which rows belong to it."""
+
+    @abstractmethod
+    def take(self, rows: Array | slice) -> Family: ...
+
+
+def row_loss(margins: Array) -> Array:
+    losses: Array = np.log1p(np.exp(-np.abs(margins)))
+    losses -= np.minimum(margins, 0.0)
+    return losses
+
+
+def residual(margins: Array) -> Array:
+    """The probability given to the wrong label: minus the slope of `row_loss`. Overflow gives 0."""
+    odds: Array = np.exp(margins)
+    odds += 1.0
+    np.reciprocal(odds, odds)
+    return odds
+
+
+def curvature(margins: Array) -> Array:
+    """The second derivative of `row_loss`, p (1 - p). Overflow gives 0."""
+    bends: Array = np.cosh(margins)
+    bends += 1.0
+    np.divide(0.5, bends, bends)
+    return bends
+
+
+class Binary(Family):
+    """Two classes. The design holds the labels, as signs, so a row's one score is its margin."""
+
+    loss_at_zero = math.log(2)
+    loss = staticmethod(row_loss)
+    residual = staticmethod(residual)
+    curvature = staticmethod(curvature)
+
+    def curvature_within(self, scores: Array, radii: Array | float) -> Array:
+        return curvature(np.maximum(np.abs(scores) - radii, 0))
+
+    def secant_curvature(self, scores: Array) -> Array:
+        knots = np.r_[0.0, np.geomspace(0.05, 1e4, 80)]
+        others = np.linspace(-12, 0, 400)[:-1, None]
+        slopes = ((residual(others) - residual(knots)) / (knots - others)).max(0)
+        # The slope falls as the margin grows, so the knot below is a bound; 0.1% covers the grid.
+        bounds: Array = np.minimum(1.001 * slopes, 0.25)[np.searchsorted(knots, np.abs(scores), "right") - 1]
+        return bounds
+
+    def members(self, design: Design) -> list[Array]:
+        positive = (design.X[:, 0] if design.sign is None else design.sign) > 0  # folded, the ones are the signs
+        return [positive, ~positive]
+
+    def take(self, rows: Array | slice) -> Family:
+        return self

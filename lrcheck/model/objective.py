@@ -1,0 +1,211 @@
+"""The loss, gradient and Hessian, written once.
+
+    f(w) = sum_i weight_i * family.loss(scores_i) + penalty.value(w)        scores = design.times(w)
+
+This is always the summed objective; callers divide for the mean. An objective and its parts are never changed.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lrcheck.model.arrays import Array, even_cuts, spread_rows
+from lrcheck.model.design import Design, Folded
+from lrcheck.model.family import Binary, Family
+from lrcheck.model.penalty import NO_PENALTY, Penalty
+
+RARE_SHARE = 0.4  # of an even share of the rows, below which a class is sampled on its own
+RARE_ROWS = 4000  # the most that a small sample takes of each class, if one is rare
+
+
+class Point(NamedTuple):
+    w: Array
+    loss: float
+    gradient: Array
+
+
+@dataclass(eq=False)
+class Objective:
+    design: Design
+    family: Family
+    penalty: Penalty = NO_PENALTY
+    weight: Array | None = None
+
+    def __post_init__(self) -> None:
+        self.rows, self.size = self.design.rows, self.design.size
+        self._whole = self.design.is_one_block
+
+    @staticmethod
+    def binary(
+        X: Array,
+        sign: Array | None = None,
+        weight: Array | None = None,
+        intercept: bool = False,
+        ridge: Array | None = None,
+    ) -> Objective:
+        """Two classes. Without `sign`, the signs and any ones are already folded into X."""
+        return Objective(Folded(X) if sign is None else Design(X, sign, intercept), Binary(), Penalty(ridge), weight)
+
+    @cached_property
+    def total_weight(self) -> float:
+        return float(self.rows if self.weight is None else self.weight.sum())
+
+    @property
+    def heft(self) -> float:
+        """Light rows shrink every length in standard errors by this factor, and would make anything near."""
+        return math.sqrt(min(self.total_weight / self.rows, 1.0))
+
+    @property
+    def row_weights(self) -> Array:
+        return np.ones(self.rows) if self.weight is None else self.weight
+
+    @property
+    def cells(self) -> int:
+        """The products in one reading of the data."""
+        return self.design.X.size * self.design.sets
+
+    @property
+    def lacks_a_class(self) -> bool:
+        return not all(self.weighted(members).any() for members in self.family.members(self.design))
+
+    def weighted(self, values: Array) -> Array:
+        return values if self.weight is None else values * self.weight
+
+    def evaluate(self, w: Array) -> Point:
+        """The loss and the gradient in one pass."""
+        loss, gradient = self.penalty.value(w), self.penalty.gradient(w)
+        for block in self.blocks():
+            losses, residuals = block.family.loss_and_residual(block.design.times(w))
+            loss += np.add.reduce(block.weighted(losses))
+            gradient -= block.design.pull(block.weighted(residuals))
+        return Point(w, float(loss), gradient)
+
+    def downhill(self, w: Array) -> Array:
+        """Minus the gradient, alone: the inner loop of gradient descent."""
+        if not self._whole:
+            return sum((block.rows_downhill(w) for block in self.blocks()), -self.penalty.gradient(w))
+        downhill = self.rows_downhill(w)
+        return downhill if self.penalty.ridge is None else downhill - self.penalty.gradient(w)
+
+    def rows_downhill(self, w: Array) -> Array:
+        """The same for one block of rows, without the penalty."""
+        return self.design.pull(self.weighted(self.family.residual(self.design.times(w))))
+
+    def loss(self, w: Array) -> Array:
+        """The loss at one point, or at each row of a matrix of points."""
+        total = self.penalty.value(w)
+        for block in self.blocks():
+            total = total + np.add.reduce(block.weighted(block.family.loss(block.design.times(w))), -1)
+        return np.asarray(total)[()]
+
+    def hessian(self, w: Array, single: bool = False) -> Array:
+        return self.gram(lambda block: block.curvatures(w), single=single)
+
+    def curvatures(self, w: Array) -> Array:
+        return self.weighted(self.family.curvature(self.scores(w)))
+
+    def curvatures_within(self, w: Array, radii: Array | float) -> Array:
+        return self.weighted(self.family.curvature_within(self.scores(w), radii))
+
+    def scores(self, w: Array) -> Array:
+        if self._whole:
+            return self.design.times(w)
+        return np.concatenate([block.design.times(w) for block in self.blocks()], axis=-1)
+
+    def pull(self, values: Array) -> Array:
+        """Z' values."""
+        blocks = zip(self.blocks(), self._cuts)
+        return sum((block.design.pull(values[..., cut]) for block, cut in blocks), np.zeros(self.size))
+
+    def gram(self, factors: Callable[[Objective], Array], ridge_times: float = 1.0, single: bool = False) -> Array:
+        """Z' diag(c) Z + ridge_times * R, where `factors` gives c for one block of rows."""
+        gram = self.penalty.hessian(self.size)
+        if self.penalty.ridge is not None:
+            gram = ridge_times * gram
+        for block in self.blocks():
+            gram += block.design.gram(factors(block), single)
+        return gram
+
+    def by_block(self, factors: Array) -> Callable[[Objective], Array]:
+        """Hands out the factors of all rows to one pass over the blocks."""
+        cuts = iter(self._cuts)
+        return lambda block: factors[..., next(cuts)]
+
+    def gram_of(self, factors: Array) -> Array:
+        return self.gram(self.by_block(factors))
+
+    def gram_times(self, factors: Array, v: Array) -> Array:
+        """(Z' diag(factors) Z + R) v, without the matrix."""
+        image: Array = self.pull(self.design.bend(factors, self.scores(v))) + self.penalty.gradient(v)
+        return image
+
+    def squared_length(self, w: Array, v: Array) -> float:
+        """v.H.v, for the Hessian at w."""
+        total = v @ self.penalty.gradient(v)
+        for block in self.blocks():
+            scores = block.design.times(v)
+            total += np.vdot(scores, block.design.bend(block.curvatures(w), scores))
+        return max(float(total), 0.0)
+
+    def take(self, rows: Array | slice) -> Objective:
+        weight = None if self.weight is None else self.weight[rows]
+        return Objective(self.design.take(rows), self.family.take(rows), self.penalty, weight)
+
+    def without_ignored_rows(self) -> Objective:
+        return self if self.weight is None else self.take(self.weight > 0)
+
+    def sample(self, count: int) -> Objective:
+        """A small objective that estimates the whole. Rare events need more rows, and of every class."""
+        classes = self.family.members(self.design)
+        if min(map(np.count_nonzero, classes)) > RARE_SHARE * self.rows / len(classes):
+            rows = spread_rows(self.rows, count)
+            shares = np.full(len(rows), self.rows / len(rows))
+        else:
+            each = max(count, min(4 * count, 2 * RARE_ROWS)) // len(classes)
+            classes = [np.flatnonzero(members) for members in classes if members.any()]
+            picks = [members[spread_rows(len(members), each)] for members in classes]
+            rows = np.concatenate(picks)
+            shares = np.concatenate([np.full(len(p), len(c) / len(p)) for p, c in zip(picks, classes)])
+        part = self.take(rows)
+        return replace(part, weight=part.weighted(shares))
+
+    def with_columns(self, X: Array) -> Objective:
+        return replace(self, design=replace(self.design, X=X))
+
+    def with_ridge(self, ridge: Array) -> Objective:
+        return replace(self, penalty=Penalty(ridge))
+
+    def folded(self) -> Objective:
+        return Objective(self.design.folded(), self.family, self.penalty, self.weight)
+
+    def compact(self) -> Objective:
+        """Folded, where the copy is small enough to pay."""
+        if not self.design.is_worth_folding:
+            return self
+        if self._whole:
+            return self.folded()
+        parts = [block.design.folded() for block in self.blocks()]
+        return replace(self, design=replace(parts[0], X=np.concatenate([part.X for part in parts])))
+
+    def rebased(self, basis: Array) -> Objective:
+        """The objective as a function of u, where w = basis @ u."""
+        return replace(self, design=replace(self.design, basis=basis), penalty=self.penalty.rebased(basis)).compact()
+
+    def blocks(self) -> Iterable[Objective]:
+        if self._whole:
+            return (self,)
+        return self._views if self.design.basis is None else (self.take(cut).folded() for cut in self._cuts)
+
+    @cached_property
+    def _cuts(self) -> list[slice]:
+        return even_cuts(self.rows, self.design.block_rows)
+
+    @cached_property
+    def _views(self) -> list[Objective]:
+        return [self.take(cut) for cut in self._cuts]

@@ -1,0 +1,131 @@
+"""Every method by name: how to run it to a budget, and what it promises."""
+
+import math
+from collections.abc import Callable, Mapping
+from enum import Enum, auto
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lrcheck.model.arrays import Array
+from lrcheck.model.inputs import require_choice, require_count, require_number
+from lrcheck.model.objective import Objective
+from lrcheck.model.problem import Problem
+from lrcheck.results import InputError
+from lrcheck.solvers import descent, newton, peers
+from lrcheck.solvers.run import Run, iterate
+
+
+class Promise(Enum):
+    CERTIFIED = auto()  # its run is the reference's own first attempt
+    OPTIMUM = auto()  # to its tolerance
+    UPDATES = auto()  # of a fixed step, wherever they lead
+    NEIGHBOURHOOD = auto()  # of the optimum, with noise
+
+
+class Task(NamedTuple):
+    """One call of a solver, checked."""
+
+    problem: Problem
+    start: Array | None
+    tol: float
+    max_iter: int
+    options: Mapping[str, Any]
+    deadline: float
+
+    @property
+    def compact_start(self) -> tuple[Objective, Array]:
+        """For methods that make many cheap passes, from zero by default."""
+        objective = self.problem.objective
+        return objective.compact(), np.zeros(objective.size) if self.start is None else self.start
+
+    @property
+    def step(self) -> float | None:
+        """On the summed gradient."""
+        step = self.options.get("step")
+        return None if step is None else require_number("step", step) / self.problem.divisor
+
+
+class Solver(NamedTuple):
+    run: Callable[[Task], Run]
+    promise: Promise
+    max_iter: int | Callable[[Objective], int]
+    tol: float = 1e-8
+    options: tuple[str, ...] = ()
+    takes_start: bool = True
+
+
+def _newton(task: Task) -> Run:
+    """No deadline binds it, since every answer is judged by this one."""
+    return newton.first_attempt(task.problem.objective, task.start, task.tol, task.max_iter)
+
+
+def _descent(task: Task) -> Run:
+    objective, w = task.compact_start
+    step = task.step or 1 / (descent.lipschitz(objective) or 1.0)
+    rule = descent.Descent(**{**task.options, "tol": task.tol, "step": step})
+    run = descent.descend(objective, w, rule, task.max_iter, task.deadline)
+    return run._replace(stable_below=rule.stable_below / step) if task.step else run
+
+
+def _stochastic_descent(task: Task) -> Run:
+    batch_size, seed = task.options.get("batch_size", 32), task.options.get("seed", 0)
+    epochs = descent.stochastic_descent(*task.compact_start, task.step, batch_size, seed, task.tol)
+    return iterate(epochs, task.max_iter, task.deadline, ("stochastic gradient descent", "epoch"))
+
+
+def _scipy(method: str, task: Task) -> Run:
+    return peers.minimize(*task.compact_start, method, task.tol, task.max_iter, task.deadline)
+
+
+def _library(solve: Callable[[Objective, float, int, float], Run], task: Task) -> Run:
+    return solve(task.problem.objective, task.tol, task.max_iter, task.deadline)
+
+
+SOLVERS = {
+    "newton": Solver(_newton, Promise.CERTIFIED, newton.MAX_ITER, newton.TOL),
+    "gd": Solver(
+        _descent,
+        Promise.UPDATES,
+        descent.default_budget,
+        options=("step", "momentum", "nesterov", "stop", "stop_on_rise"),
+    ),
+    "sgd": Solver(
+        _stochastic_descent, Promise.NEIGHBOURHOOD, descent.default_epochs, options=("step", "batch_size", "seed")
+    ),
+    "powell": Solver(partial(_scipy, "powell"), Promise.OPTIMUM, 200),
+    "cg": Solver(partial(_scipy, "cg"), Promise.OPTIMUM, 5000),
+    "bfgs": Solver(partial(_scipy, "bfgs"), Promise.OPTIMUM, 5000),
+    "lbfgs": Solver(partial(_scipy, "lbfgs"), Promise.OPTIMUM, 5000),
+    "sklearn": Solver(partial(_library, peers.scikit_learn), Promise.OPTIMUM, 100, 1e-12, takes_start=False),
+    "statsmodels": Solver(partial(_library, peers.statsmodels), Promise.OPTIMUM, 100, takes_start=False),
+}
+METHODS = tuple(SOLVERS)
+
+
+def make_task(
+    problem: Problem,
+    method: str,
+    start: Any,
+    tol: float | None,
+    max_iter: int | None,
+    options: Mapping[str, Any],
+    deadline: float = math.inf,
+) -> Task:
+    """Check a call, and fill in the method's defaults."""
+    require_choice("method", method, METHODS)
+    solver = SOLVERS[method]
+    for name in options.keys() - solver.options:
+        owners = " or ".join(repr(owner) for owner, other in SOLVERS.items() if name in other.options)
+        raise InputError(f"{name} is an option of method {owners} only." if owners else f"Unknown option {name!r}.")
+    w = None if start is None else problem.start(start)
+    if w is not None and not solver.takes_start:
+        raise InputError(f"Method {method!r} chooses its own start; leave start out.")
+    if max_iter is not None:
+        budget = require_count("max_iter", max_iter)
+    else:
+        budget = solver.max_iter(problem.objective) if callable(solver.max_iter) else solver.max_iter
+    return Task(
+        problem, w, solver.tol if tol is None else require_number("tol", tol, zero=True), budget, options, deadline
+    )
