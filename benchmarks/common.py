@@ -16,14 +16,14 @@ def versioned(suite):
     return suite
 
 
-def seconds(call):
+def seconds(call, clock=time.perf_counter):
     """The median of several calls, once other libraries' threads have gone to sleep."""
     time.sleep(0.2)
     times = []
     while len(times) < 3 or (sum(times) < 0.3 and len(times) < 100):
-        began = time.perf_counter()
+        began = clock()
         call()
-        times.append(time.perf_counter() - began)
+        times.append(clock() - began)
     return float(np.median(times))
 
 

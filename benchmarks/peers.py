@@ -5,7 +5,9 @@ python -m benchmarks.peers 50000x30:rare:F      # any other problem
 """
 
 import sys
+import time
 import warnings
+from functools import partial
 
 import numpy as np
 
@@ -29,10 +31,10 @@ def statsmodels(X, y, tol):
     return Logit(y, np.c_[np.ones(len(y)), X], check_rank=False).fit(disp=0, tol=tol, skip_hessian=True).params
 
 
-def glum(X, y, tol):
+def glum(X, y, tol, alpha=0):
     from glum import GeneralizedLinearRegressor
 
-    model = GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=tol).fit(X, y)
+    model = GeneralizedLinearRegressor(family="binomial", alpha=alpha, l1_ratio=1, gradient_tol=tol).fit(X, y)
     return np.r_[model.intercept_, model.coef_]
 
 
@@ -52,35 +54,44 @@ TABLE = """
 """
 
 
-def loosest_tolerance(solve, X, y, truth):
-    """The loosest power of ten at which `solve` is within 1e-6, or None."""
+def loosest_tolerance(error_at, patience=np.inf):
+    """The loosest power of ten at which the error is within 1e-6; None if a call outlasts `patience` first."""
     previous = None
     for tol in 10.0 ** np.arange(-1, -15, -1):
-        with warnings.catch_warnings(action="ignore"):
-            miss = problems.error(solve(X, y, tol), truth)
-        if miss <= 1e-6:
+        began = time.process_time()
+        if (miss := error_at(tol)) <= 1e-6:
             return tol
-        if miss == previous and tol < 1e-8:
+        # A first call may load or compile the peer.
+        if previous is not None and (time.process_time() - began > patience or (miss == previous and tol < 1e-8)):
             break
         previous = miss
     return None
 
 
-def race(X, y):
+def time_to_accuracy(solve, error, clock=time.perf_counter, patience=np.inf):
+    """For `solve(tol)` at its loosest good tolerance, with the better of one thread and all."""
     from threadpoolctl import threadpool_limits
 
+    times = [np.inf]
+    with warnings.catch_warnings(action="ignore"):
+        if (tol := loosest_tolerance(lambda tol: error(solve(tol)), patience)) is not None:
+            for threads in (1, None) if clock is time.perf_counter else (1,):
+                with threadpool_limits(threads):
+                    times.append(seconds(partial(solve, tol), clock))
+    return min(times)
+
+
+def milliseconds(times):
+    return " | ".join(f"{t * 1e3:,.{2 if t < 0.01 else 0}f}" if t < np.inf else "-" for t in times.values())
+
+
+def race(X, y):
     import lrcheck
 
-    truth = problems.true_weights(X, y)
-    require(problems.error(lrcheck.fit(X, y).weights, truth) <= 1e-6, "lrcheck.fit is off by over 1e-6")
+    error = partial(problems.error, truth=problems.true_weights(X, y))
+    require(error(lrcheck.fit(X, y).weights) <= 1e-6, "lrcheck.fit is off by over 1e-6")
     times = {"lrcheck": seconds(lambda: lrcheck.fit(X, y))}
-    for name, solve in PEERS.items():
-        times[name] = np.inf
-        if (tol := loosest_tolerance(solve, X, y, truth)) is not None:
-            for threads in (1, None):
-                with threadpool_limits(threads), warnings.catch_warnings(action="ignore"):
-                    times[name] = min(times[name], seconds(lambda: solve(X, y, tol)))  # noqa: B023
-    return times
+    return times | {name: time_to_accuracy(partial(solve, X, y), error) for name, solve in PEERS.items()}
 
 
 def main(specs):
@@ -93,8 +104,7 @@ def main(specs):
         times = race(*problems.make(rows, columns, kind, order))
         ratio = min(times[name] for name in PEERS) / times["lrcheck"]
         large += [ratio] * (rows >= 100_000)
-        cells = " | ".join(f"{t * 1e3:,.{2 if t < 0.01 else 0}f}" if t < np.inf else "-" for t in times.values())
-        print(f"| {rows:,} x {columns} | {kind} | {order} | {cells} | {ratio:.1f} |", flush=True)
+        print(f"| {rows:,} x {columns} | {kind} | {order} | {milliseconds(times)} | {ratio:.1f} |", flush=True)
     if large:
         print(f"\nGeometric mean of the ratios from 100,000 rows: {np.exp(np.log(large).mean()):.1f}")
 

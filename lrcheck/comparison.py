@@ -13,6 +13,7 @@ import numpy as np
 from lrcheck import plots
 from lrcheck.fitting import Fit, judge, run_method
 from lrcheck.model.inputs import require_choice, require_number
+from lrcheck.model.labels import ClassWeight
 from lrcheck.model.problem import make_problem
 from lrcheck.reference.optimum import find_optimum
 from lrcheck.results import InputError, Result, listing, paragraph, table
@@ -121,9 +122,12 @@ def compare(
     max_iter: int | None = None,
     time_limit: float | None = TIME_LIMIT,
     intercept: bool = True,
+    l1: float = 0.0,
     l2: float = 0.0,
     penalize_intercept: bool = False,
     sample_weight: Any = None,
+    class_weight: ClassWeight = None,
+    multiclass: bool = False,
     reduction: str = "sum",
 ) -> Comparison:
     """Run several methods (default: all) from zero, each for `time_limit` seconds at most (None: no limit)."""
@@ -133,13 +137,25 @@ def compare(
     for method in methods:
         require_choice("method", method, METHODS)
     allowed = math.inf if time_limit is None else require_number("time_limit", time_limit)
-    problem, rows = make_problem(X, y, intercept, l2, penalize_intercept, sample_weight, reduction), []
+    problem = make_problem(
+        X,
+        y,
+        intercept,
+        l2,
+        penalize_intercept,
+        sample_weight,
+        reduction,
+        l1=l1,
+        class_weight=class_weight,
+        multiclass=multiclass,
+    )
+    rows, tiny = [], make_problem([[0.0], [0.0], [1.0], [1.0]], [0, 1, 0, 1], multiclass=multiclass)
     with np.errstate(all="ignore"):
         best = find_optimum(problem.objective)
         for number, method in enumerate(methods, 1):
             progress.info("starting %s, method %d of %d", method, number, len(methods))
             # A first call loads the method's library, which is no part of its time.
-            run_method(make_problem([[0.0], [0.0], [1.0], [1.0]], [0, 1, 0, 1]), method, None, None, 1, {})
+            run_method(tiny, method, None, None, 1, {})
             began = time.perf_counter()
             try:
                 run, _ = run_method(problem, method, None, tol, max_iter, {}, time.monotonic() + allowed)

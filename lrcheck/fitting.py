@@ -6,6 +6,7 @@ import math
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,13 @@ import numpy as np
 from lrcheck.model.arrays import Array
 from lrcheck.model.family import residual
 from lrcheck.model.inputs import as_matrix
+from lrcheck.model.labels import ClassWeight
 from lrcheck.model.objective import Objective
 from lrcheck.model.problem import Problem, make_problem
 from lrcheck.reference import inference, optimum
 from lrcheck.reference.certificate import NEAR
 from lrcheck.reference.optimum import Optimum, find_optimum
-from lrcheck.results import InputError, Result, counted, paragraph, printable, table
+from lrcheck.results import InputError, Result, counted, listing, paragraph, printable, table
 from lrcheck.solvers.descent import top_curvature
 from lrcheck.solvers.registry import SOLVERS, Promise, make_task
 from lrcheck.solvers.run import Run, Status
@@ -35,7 +37,7 @@ class Fit(Result):
     method: str
     status: Status
     message: str
-    weights: Array  # the intercept, if any, then coef
+    weights: Array  # the intercept, if any, then coef; for softmax, one such row for each class
     loss: float
     distance: float  # from the optimum, in standard errors; NaN if there is no unique one
     iterations: int
@@ -47,7 +49,7 @@ class Fit(Result):
     _problem: Problem = field(kw_only=True)
     _own_errors: Array | None = field(kw_only=True)
     _fingerprint: Array = field(kw_only=True)  # of X, which is not copied
-    _separates_all: bool = field(kw_only=True)
+    _undetermined: frozenset[str] = field(kw_only=True)
 
     @property
     def converged(self) -> bool:
@@ -55,11 +57,12 @@ class Fit(Result):
 
     @property
     def coef(self) -> Array:
-        return self.weights[int(self._problem.intercept) :]
+        return self.weights[..., int(self._problem.intercept) :]
 
     @property
-    def intercept(self) -> float:
-        return float(self.weights[0]) if self._problem.intercept else 0.0
+    def intercept(self) -> float | Array:
+        intercepts = self.weights[..., 0] if self._problem.intercept else np.zeros(self.weights.shape[:-1])
+        return intercepts if intercepts.ndim else float(intercepts)
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -71,16 +74,16 @@ class Fit(Result):
 
     @cached_property
     def standard_errors(self) -> Array:
-        """In the order of `weights`; NaN unless the fit converged. Computed on first use."""
-        if not self.converged:
-            return np.full(len(self.weights), np.nan)
+        """In the order of `weights`; NaN unless the fit converged, and under L1. Computed on first use."""
+        if not self.converged or self._problem.l1:
+            return np.full(self.weights.shape, np.nan)
         if self._own_errors is not None:
             return self._own_errors
         objective = self._problem.objective
         with np.errstate(all="ignore"):
             if inference.has_changed(objective.design.X, self._fingerprint):
                 raise InputError("X has changed since the fit. Read standard_errors first, or fit a copy of X.")
-            return inference.standard_errors(objective, self.weights)
+            return inference.standard_errors(objective, objective.design.reduce(self.weights))
 
     @property
     def z_values(self) -> Array:
@@ -99,7 +102,7 @@ class Fit(Result):
 
     @cached_property
     def _wald(self) -> inference.Wald:
-        errors = np.full(len(self.weights), np.nan) if self._problem.l2 else self.standard_errors
+        errors = np.full(self.weights.shape, np.nan) if self._problem.l2 else self.standard_errors
         return inference.wald(self.weights, errors)
 
     def decision_function(self, X: Any) -> Array:
@@ -108,19 +111,19 @@ class Fit(Result):
             raise InputError(f"X has {counted(len(names), 'column')}, but the fit used {len(self.features)}.")
         if hasattr(X, "columns") and self._problem.named and names != self.features:
             raise InputError(f"X must have the columns of the fit, in order: {', '.join(self.features)}.")
-        logits: Array = matrix @ self.coef + self.intercept
+        logits: Array = matrix @ self.coef.T + self.intercept
         return logits
 
     def predict_proba(self, X: Any) -> Array:
-        """One column for each of `classes`: the negative, then the positive."""
+        """One column for each of `classes`."""
         return probabilities(self.decision_function(X))
 
     def predict(self, X: Any) -> Array:
-        return self.classes.take(self.decision_function(X) > 0)
+        return self.classes.take(winners(self.decision_function(X)))
 
     @property
     def _shows_errors(self) -> bool:
-        return self.converged and len(self.weights) <= MOST_ERRORS_SHOWN
+        return self.converged and not self._problem.l1 and self.weights.size <= MOST_ERRORS_SHOWN
 
     @property
     def _shows_tests(self) -> bool:
@@ -132,35 +135,55 @@ class Fit(Result):
         shown = {"standard_errors": self._shows_errors} | dict.fromkeys(inference.Wald._fields, self._shows_tests)
         return {
             **{name: getattr(self, name) for name in names},
-            "coef": dict(zip(self.features, self.coef)),
-            **{name: dict(zip(self._problem.names, getattr(self, name))) if shown[name] else None for name in shown},
+            "coef": self._named(self.coef, self.features),
+            **{
+                name: self._named(getattr(self, name), self._problem.columns) if shown[name] else None for name in shown
+            },
             **self._problem.options,
         }
 
+    def _named(self, values: Array, columns: tuple[str, ...]) -> dict[Any, Any]:
+        if self._problem.multiclass:
+            return {label: dict(zip(columns, row)) for label, row in zip(self.classes.tolist(), values)}
+        return dict(zip(columns, values))
+
     def _text(self) -> str:
         rows = [["", "weight"]]
-        for name, value in zip(self._problem.names, self.weights):
-            weight = f"{self.infinite[name]}infinity" if name in self.infinite else f"{value:.7g}"
-            if name not in self.infinite and (name in self.dependent or self._separates_all):
-                weight = "not determined"
-            rows.append([name, weight])
+        for name, column, value in zip(self._problem.names, cycle(self._problem.columns), self.weights.flat):
+            if name in self.infinite:
+                rows.append([name, f"{self.infinite[name]}infinity"])
+            else:
+                rows.append([name, "not determined" if column in self._undetermined else f"{value:.7g}"])
         if self._shows_errors:
             rows[0].append("standard error")
-            for row, error in zip(rows[1:], self.standard_errors):
+            for row, error in zip(rows[1:], self.standard_errors.flat):
                 row.append(f"{error:.4g}")
         if self._shows_tests:
             rows[0] += ["z", "p", "95% interval"]
-            for row, *figures in zip(rows[1:], *self._wald):
-                row += inference.wald_cells(*figures)
+            zs, ps, intervals = self._wald
+            for row, z, p, interval in zip(rows[1:], zs.flat, ps.flat, intervals.reshape(-1, 2)):
+                row += inference.wald_cells(z, p, interval)
         loss = f"{self._problem.reduction.capitalize()} of the rows' losses"
-        loss += ", with the ridge" if self._problem.l2 else ""
+        extras = {"class weights": self._problem.class_weight, "the ridge": self._problem.l2, "L1": self._problem.l1}
+        if used := [name for name, value in extras.items() if value]:
+            loss += f", with {listing(used)}"
         headline = paragraph(f"{self.status}: {self.message}")
         return f"{headline}\n{loss}: {self.loss:.8g}\n\n{table(rows)}"
 
 
 def probabilities(logits: Array) -> Array:
+    """From one logit for each row, or one for each row and class."""
+    if logits.ndim == 2:
+        odds: Array = np.exp(logits - logits.max(1, keepdims=True))
+        odds /= odds.sum(1, keepdims=True)
+        return odds
     with np.errstate(over="ignore"):
         return residual(np.c_[logits, -logits])
+
+
+def winners(logits: Array) -> Array:
+    """Each row's most probable class, by its place."""
+    return logits.argmax(1) if logits.ndim == 2 else logits > 0
 
 
 def fit(
@@ -169,9 +192,12 @@ def fit(
     method: str = "newton",
     *,
     intercept: bool = True,
+    l1: float = 0.0,
     l2: float = 0.0,
     penalize_intercept: bool = False,
     sample_weight: Any = None,
+    class_weight: ClassWeight = None,
+    multiclass: bool = False,
     reduction: str = "sum",
     start: Any = None,
     tol: float | None = None,
@@ -180,10 +206,22 @@ def fit(
 ) -> Fit:
     """Fit a logistic regression, and verify the answer.
 
+    `l1` adds l1 * |w|_1, and `multiclass` makes the model softmax. `class_weight` is a dict or "balanced".
     `options` are step, momentum, nesterov, stop and stop_on_rise for "gd", and step, batch_size and
     seed for "sgd". A fit that is not at a unique optimum says why in `status`, and warns.
     """
-    problem = make_problem(X, y, intercept, l2, penalize_intercept, sample_weight, reduction)
+    problem = make_problem(
+        X,
+        y,
+        intercept,
+        l2,
+        penalize_intercept,
+        sample_weight,
+        reduction,
+        l1=l1,
+        class_weight=class_weight,
+        multiclass=multiclass,
+    )
     with np.errstate(all="ignore"):
         run, best = run_method(problem, method, start, tol, max_iter, options)
         result = judge(problem, method, run, best or find_optimum(problem.objective))
@@ -241,12 +279,12 @@ def judge(problem: Problem, method: str, run: Run, best: Optimum) -> Fit:
         curable = best.status in (Status.SEPARATED, Status.RANK_DEFICIENT) and not problem.objective.lacks_a_class
         if curable and not problem.l2:
             message += " A ridge (l2) or fewer columns would give a unique optimum."
-    history = np.asarray(run.history) / problem.divisor
-    run.w.flags.writeable = history.flags.writeable = False
+    weights, history = problem.shown(run.w), np.asarray(run.history) / problem.divisor
+    weights.flags.writeable = history.flags.writeable = False
     return Fit(
-        method, status, message, run.w, float(history[-1]), distance, run.iterations, run.evaluations,
+        method, status, message, weights, float(history[-1]), distance, run.iterations, run.evaluations,
         run.gradient_evaluations, history, best.infinite(problem), best.dependent(problem),
         _problem=problem, _own_errors=run.standard_errors,
         _fingerprint=inference.fingerprint(problem.objective.design.X),
-        _separates_all=bool(best.separation and best.separation.complete),
+        _undetermined=frozenset(best.undetermined(problem)),
     )  # fmt: skip

@@ -18,7 +18,7 @@ from lrcheck.model.family import residual
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """A problem to fit with an intercept. X has no column of ones, and y is 0.0 or 1.0."""
+    """A problem to fit with an intercept. X has no column of ones, and y numbers the classes from 0.0."""
 
     X: Array
     y: Array
@@ -111,11 +111,44 @@ def rank_deficient(draw: st.DrawFn) -> Data:
     return replace(data, X=np.c_[data.X, shares[0] + data.X @ shares[1:]])
 
 
+@st.composite
+def multiclass(draw: st.DrawFn, max_rows: int = 40, max_features: int = 3, max_classes: int = 5) -> Data:
+    """A softmax problem with a unique optimum: a simplex of points carries every label. It may exceed `max_rows`."""
+    classes, features = draw(st.integers(3, max_classes)), draw(st.integers(1, max_features))
+    rows = draw(st.integers(0, 99)) * max(max_rows - classes * (features + 1), 0) // 99
+    generator = draw(generators())
+    X = grid(generator, rows, features)
+    logits = X @ grid(generator, features, classes) + grid(generator, classes)
+    y = (logits + generator.gumbel(size=logits.shape)).argmax(1)
+    simplex = grid(generator, features, spread=0.5) + np.vstack([np.zeros(features), np.eye(features)])
+    labels = np.r_[y, np.repeat(np.arange(classes, dtype=float), len(simplex))]
+    order = generator.permutation(len(labels))
+    return Data(np.vstack([X, np.tile(simplex, (classes, 1))])[order], labels[order])
+
+
+@st.composite
+def multiclass_separated(draw: st.DrawFn) -> Data:
+    """The last class lies beyond a plane across the first column. The others overlap."""
+    data, generator = draw(multiclass(max_classes=4)), draw(generators())
+    beyond = grid(generator, draw(st.integers(1, 5)), data.X.shape[1])
+    beyond[:, 0] = data.X[:, 0].max() + 0.5 + np.abs(beyond[:, 0])
+    return Data(np.vstack([data.X, beyond]), np.r_[data.y, np.full(len(beyond), data.y.max() + 1)])
+
+
+@st.composite
+def wide(draw: st.DrawFn, max_features: int = 30) -> Data:
+    """More columns than rows, of which few matter, so only a penalty gives an optimum. Both classes occur."""
+    features, generator = draw(st.integers(4, max_features)), draw(generators())
+    X = grid(generator, draw(st.integers(2, features - 1)), features)
+    scores = X[:, :2] @ grid(generator, 2, spread=2) + generator.logistic(size=len(X))
+    return Data(X, 1.0 * (scores > np.median(scores)))
+
+
 def solvable() -> st.SearchStrategy[Data]:
-    """Any kind that has a unique optimum."""
+    """Any kind with two classes that has a unique optimum."""
     return st.one_of(well_posed(), badly_scaled(), correlated(), unbalanced(), weighted())
 
 
 def problems() -> st.SearchStrategy[Data]:
-    """Any kind at all."""
+    """Any kind with two classes and more rows than columns."""
     return st.one_of(solvable(), separated(), quasi_separated(), rank_deficient())

@@ -57,6 +57,17 @@ def test_a_ridge_counts_as_curvature(form, data, rng):
     assert not accepts(form, objective, moved_by(1.1 * NEAR, objective, w, rng))
 
 
+@both_forms
+@given(strategies.multiclass(), strategies.multiclass_separated(), strategies.generators())
+def test_softmax(form, overlapping, separated, rng):
+    objective = make_problem(overlapping.X, overlapping.y, multiclass=True).objective
+    w = descended(objective)
+    assert accepts(form, objective, w)
+    assert not accepts(form, objective, moved_by(1.1 * NEAR, objective, w, rng))
+    objective = make_problem(separated.X, separated.y, multiclass=True).objective
+    assert not accepts(form, objective, descended(objective))
+
+
 @pytest.mark.parametrize(("labels", "exists"), [([0, 1], True), ([1, 1], False)])
 def test_two_rows_that_a_sample_misses_decide(labels, exists):
     rng = np.random.default_rng(0)

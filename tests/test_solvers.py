@@ -205,6 +205,7 @@ def test_bad_input_names_its_cause(call, X, y, options, cause):
         ({"method": "gd", "momentum": 1}, "momentum"),
         ({"start": [0]}, "start has 1"),
         ({"method": "statsmodels", "l2": 1}, "ridge"),
+        ({"l1": -1}, "l1"),
     ],
 )
 def test_bad_options_name_their_cause(options, cause):

@@ -57,16 +57,15 @@ def attribute(problem: Problem, optimum: Array, raw: float) -> Conditioning:
 
     standard, flattest = with_columns(standardized(X, centre))
     if standard >= raw / standard:
-        return Conditioning(raw, "correlation", _blamed(problem.names, np.abs(flattest)), standard)
+        parts = np.linalg.norm(flattest.reshape(-1, len(problem.columns)), axis=0)
+        return Conditioning(raw, "correlation", _blamed(problem.columns, parts), standard)
     varies = np.ptp(X, axis=0) > 0
     means = np.where(varies, X.mean(0), 0.0)
     if centre and with_columns(X - means).number < with_columns(standardized(X, centre=False)).number:
         offsets = np.abs(means) / np.where(varies, X.std(0), 1.0)
         return Conditioning(raw, "offset", _blamed(problem.features, offsets), standard)
-    sizes = np.einsum("ij,ij->j", X, X)
-    if problem.intercept:
-        sizes = np.r_[len(X), sizes]
-    return Conditioning(raw, "scale", (problem.names[sizes.argmax()], problem.names[sizes.argmin()]), standard)
+    sizes = objective.design.squared_columns()
+    return Conditioning(raw, "scale", (problem.columns[sizes.argmax()], problem.columns[sizes.argmin()]), standard)
 
 
 def spectrum(objective: Objective, curvatures: Array) -> Spectrum:

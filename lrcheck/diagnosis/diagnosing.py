@@ -10,6 +10,7 @@ from lrcheck.diagnosis.orbit import Plan
 from lrcheck.diagnosis.outcome import predict
 from lrcheck.diagnosis.report import Diagnosis, Setting, Sweep
 from lrcheck.model.inputs import require_count, require_number
+from lrcheck.model.labels import ClassWeight
 from lrcheck.model.problem import make_problem
 from lrcheck.results import InputError
 from lrcheck.solvers.descent import Descent
@@ -41,6 +42,8 @@ def sweep(
     l2: float = 0.0,
     penalize_intercept: bool = False,
     sample_weight: Any = None,
+    class_weight: ClassWeight = None,
+    multiclass: bool = False,
 ) -> Sweep:
     """Explain gradient descent at each of several steps."""
     if not isinstance(steps, Iterable):
@@ -48,7 +51,17 @@ def sweep(
     steps = [require_number("step", step) for step in steps]
     descent = Descent(1.0, momentum, nesterov, stop, tol, stop_on_rise)
     max_iter = None if max_iter is None else require_count("max_iter", max_iter)
-    problem = make_problem(X, y, intercept, l2, penalize_intercept, sample_weight, reduction)
+    problem = make_problem(
+        X,
+        y,
+        intercept,
+        l2,
+        penalize_intercept,
+        sample_weight,
+        reduction,
+        class_weight=class_weight,
+        multiclass=multiclass,
+    )
     w = problem.start(start)
     with np.errstate(all="ignore"):
         plan = Plan(survey(problem), descent, w, max_iter)

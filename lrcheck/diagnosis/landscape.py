@@ -61,8 +61,8 @@ class Landscape:
     @cached_property
     def probe(self) -> Array:
         """A few rows of Z. Their margins measure a move in a way that does not depend on units."""
-        live = np.flatnonzero(self.objective.row_weights)
-        return self.objective.design.X[live[spread_rows(len(live), PROBE_ROWS)]]
+        live = np.flatnonzero(self.objective.live_contests)
+        return self.objective.contest_rows(live[spread_rows(len(live), PROBE_ROWS)])
 
     @cached_property
     def secant_curvature(self) -> float:

@@ -68,7 +68,7 @@ class _Findings(Result):
     def optimum(self) -> Array | None:
         """The weights with the least loss, the intercept first; of many such, those that descent heads for."""
         plan = self._setting.plan
-        return None if plan.land.optimum is None else plan.land.nearest_optimum(plan.start).copy()
+        return None if plan.land.optimum is None else plan.land.problem.shown(plan.land.nearest_optimum(plan.start))
 
     @property
     def optimum_loss(self) -> float:
@@ -190,12 +190,13 @@ class Diagnosis(_Findings):
     def weights(self) -> Array | None:
         """Where the run ends, the intercept first. None if it has no end, or could not be followed there."""
         weights = self._outcome.weights if self._outcome else None
-        return None if weights is None else weights.copy()
+        return None if weights is None else self._setting.plan.land.problem.shown(weights)
 
     @property
     def loss(self) -> float | None:
         """The loss at `weights`, summed or averaged as `reduction` says."""
-        return None if self.weights is None else self._setting.plan.land.shown_loss(self.weights)
+        weights = self._outcome.weights if self._outcome else None
+        return None if weights is None else self._setting.plan.land.shown_loss(weights)
 
     @property
     def excess_loss(self) -> float | None:

@@ -42,7 +42,9 @@ def weights_table(plan: Plan, outcomes: Sequence[Outcome]) -> str:
         return ""
     rows = [["", "mean loss" if problem.reduction == "mean" else "summed loss", *problem.names[:MOST_WEIGHTS]]]
     for label, w in points:
-        rows.append([label, f"{land.shown_loss(w):.6g}", *(f"{weight:.4g}" for weight in w[:MOST_WEIGHTS])])
+        rows.append(
+            [label, f"{land.shown_loss(w):.6g}", *(f"{weight:.4g}" for weight in problem.shown(w).flat[:MOST_WEIGHTS])]
+        )
     shown = len(rows[0]) - 2
     while shown > 1 and len(table([row[: 2 + shown] for row in rows]).partition("\n")[0]) > TABLE_WIDTH:
         shown -= 1

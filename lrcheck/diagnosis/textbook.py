@@ -13,6 +13,8 @@ POINTS_IN_A_JUMP = 16
 def first_failures(orbit: Orbit, last_update: int | None) -> dict[str, int]:
     """The first updates at which it is "infinite" and "NaN", up to the first NaN."""
     points, land = orbit.track.points, orbit.land
+    if land.problem.multiclass:
+        return {}  # softmax has no such formula
     suspects = np.flatnonzero(np.linalg.norm(points.path, axis=1) * land.row_norms.max() > SATURATING_LOGIT)
     last = np.inf if last_update is None else last_update
     suspects = suspects[points.updates[np.maximum(suspects - 1, 0)] <= last]

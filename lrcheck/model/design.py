@@ -50,12 +50,33 @@ class Design:
         return max(cells // max(self.X.shape[-1], FEWEST_COLUMNS), FEWEST_ROWS)
 
     @property
+    def is_mixed(self) -> bool:
+        """Whether a change of basis has parted the weights from the columns of X."""
+        return self.basis is not None
+
+    @property
     def is_one_block(self) -> bool:
         return self.basis is None and self.rows <= self.block_rows
 
     @property
     def is_worth_folding(self) -> bool:
         return self.X.size <= (SMALL_CELLS if self.basis is None else 8 * BLOCK_CELLS)
+
+    def expand(self, w: Array) -> Array:
+        """The weights as users know them."""
+        return w
+
+    def reduce(self, weights: Array) -> Array:
+        """The reverse."""
+        return weights.ravel()
+
+    def expanded(self) -> Design:
+        """The design of the expanded weights."""
+        return self
+
+    def shifts(self, among: Array) -> Array:
+        """The columns whose weights are all among these, and can all move together without effect."""
+        return np.zeros(self.width, bool)
 
     def times(self, w: Array) -> Array:
         """Z w, for one vector of weights or for each row of a matrix."""
@@ -91,7 +112,7 @@ class Design:
 
     def gram_root(self, factors: Array) -> Array:
         """A tall matrix A whose A'A is the Gram matrix."""
-        root: Array = self.folded().X * np.sqrt(factors)[:, None]
+        root: Array = self.written() * np.sqrt(factors)[:, None]
         return root
 
     def bend(self, factors: Array, scores: Array) -> Array:
@@ -104,12 +125,21 @@ class Design:
         norms: Array = np.einsum("ij,ij->i", self.X, self.X) + self.intercept
         return norms
 
+    def squared_columns(self, weight: Array | None = None) -> Array:
+        """Each column's sum of squares, the ones included."""
+        X = self.X
+        squares: Array = np.einsum("ij,ij->j", X, X) if weight is None else np.einsum("ij,ij,i->j", X, X, weight)
+        return np.concatenate([[self.rows if weight is None else weight.sum()], squares]) if self.intercept else squares
+
     def take(self, rows: Array | slice) -> Self:
         return type(self)(self.X[rows], None if self.sign is None else self.sign[rows], self.intercept, self.basis)
 
     def ones(self) -> Design:
         """The design of an intercept alone."""
         return replace(self, X=self.X[:, :0], intercept=True)
+
+    def written(self) -> Array:
+        return self.folded().X
 
     def folded(self) -> Design:
         """The same map with Z written out as X: a copy, but fewer operations a call."""

@@ -50,6 +50,24 @@ class Family(ABC):
     @abstractmethod
     def take(self, rows: Array | slice) -> Family: ...
 
+    # A contest sets a row's own class against one other. They are numbered so that contest % rows is the row.
+
+    @abstractmethod
+    def contests(self, rows: Array) -> Array:
+        """Which contests the marked rows have."""
+
+    @abstractmethod
+    def margins(self, scores: Array) -> Array:
+        """By how much the row's own class leads in each contest."""
+
+    @abstractmethod
+    def credit(self, values: Array) -> Array:
+        """The transpose of `margins`."""
+
+    @abstractmethod
+    def without(self, contests: Array) -> tuple[Family, Array]:
+        """Once these contests are won by an infinite margin: the family, and which rows still count."""
+
 
 def row_loss(margins: Array) -> Array:
     losses: Array = np.log1p(np.exp(-np.abs(margins)))
@@ -94,7 +112,19 @@ class Binary(Family):
 
     def members(self, design: Design) -> list[Array]:
         positive = (design.X[:, 0] if design.sign is None else design.sign) > 0  # folded, the ones are the signs
-        return [positive, ~positive]
+        return [~positive, positive]
 
     def take(self, rows: Array | slice) -> Family:
         return self
+
+    def contests(self, rows: Array) -> Array:
+        return rows
+
+    def margins(self, scores: Array) -> Array:
+        return scores
+
+    def credit(self, values: Array) -> Array:
+        return values
+
+    def without(self, contests: Array) -> tuple[Family, Array]:
+        return self, 1.0 * ~contests

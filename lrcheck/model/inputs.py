@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from lrcheck.model.arrays import Array
-from lrcheck.results import InputError, listing
+from lrcheck.results import InputError
 
 MAX_COLUMNS = 100_000
 MAX_CELLS = 500_000_000  # 4 GB as float64
@@ -117,36 +117,6 @@ def as_vector(values: Array, name: str, rows: int) -> Array:
     if values.shape != (rows,):
         raise InputError(f"X has {rows} rows but {name} has shape {values.shape}; give one value a row.")
     return values
-
-
-def as_signs(y: Any, rows: int) -> tuple[Array, Array]:
-    labels = as_vector(np.asarray(y), "y", rows)
-    if labels.dtype.kind in "biuf":
-        low, high = labels.min(), labels.max()
-        if not (math.isfinite(low) and math.isfinite(high)):
-            require_finite(labels.astype(float), "y")
-        positive = labels == high
-        two = low == high or np.count_nonzero(positive) + np.count_nonzero(labels == low) == rows
-        classes = np.array([low, high]) if two and low != high else np.unique(labels)
-    else:
-        for row, label in enumerate(np.asarray(y, dtype=object).ravel()):
-            if not isinstance(label, str) and str(label) in ("None", "nan", "<NA>", "NaT"):
-                raise InputError(f"y is missing ({label}) at row {row} (rows count from 0). Remove that row.")
-        try:
-            classes = np.unique(labels)
-        except TypeError:
-            raise InputError("y mixes text and numbers; use one kind of label.") from None
-        positive = labels == classes[-1]
-    if len(classes) > 2:
-        raise InputError(
-            f"y has {len(classes):,} different labels ({listing(classes, 5)}), but logistic regression needs "
-            "two. To set one against the rest, pass y == label."
-        )
-    if len(classes) == 1 and classes[0] in (0, -1):
-        positive = ~positive
-    sign = positive.astype(np.int8)
-    sign += sign - 1
-    return sign, classes[[0, -1]]
 
 
 def as_row_weights(sample_weight: Any, rows: int) -> Array | None:

@@ -66,6 +66,10 @@ class Objective:
         return np.ones(self.rows) if self.weight is None else self.weight
 
     @property
+    def live_contests(self) -> Array:
+        return self.family.contests(self.row_weights > 0)
+
+    @property
     def cells(self) -> int:
         """The products in one reading of the data."""
         return self.design.X.size * self.design.sets
@@ -78,7 +82,7 @@ class Objective:
         return values if self.weight is None else values * self.weight
 
     def evaluate(self, w: Array) -> Point:
-        """The loss and the gradient in one pass."""
+        """The loss and its smooth part's gradient, in one pass."""
         loss, gradient = self.penalty.value(w), self.penalty.gradient(w)
         for block in self.blocks():
             losses, residuals = block.family.loss_and_residual(block.design.times(w))
@@ -118,6 +122,9 @@ class Objective:
             return self.design.times(w)
         return np.concatenate([block.design.times(w) for block in self.blocks()], axis=-1)
 
+    def margins(self, w: Array) -> Array:
+        return self.family.margins(self.scores(w))
+
     def pull(self, values: Array) -> Array:
         """Z' values."""
         blocks = zip(self.blocks(), self._cuts)
@@ -140,6 +147,16 @@ class Objective:
     def gram_of(self, factors: Array) -> Array:
         return self.gram(self.by_block(factors))
 
+    def gram_among(self, chosen: Array, factors: Array, ridge_times: float = 1.0, single: bool = False) -> Array:
+        """The chosen weights' part of the Gram matrix, which reads only their columns."""
+        design, first = self.design, int(self.design.intercept)
+        columns = np.asarray(chosen.reshape(design.sets, -1).any(0))
+        columns[:first] = True
+        kept, ridge = np.tile(columns, design.sets), self.penalty.gradient(np.ones(self.size))
+        narrow = self if columns.all() else self.with_columns(design.X[:, columns[first:]]).with_ridge(ridge[kept])
+        gram: Array = narrow.gram(narrow.by_block(factors), ridge_times, single)[chosen[kept]][:, chosen[kept]]
+        return gram
+
     def gram_times(self, factors: Array, v: Array) -> Array:
         """(Z' diag(factors) Z + R) v, without the matrix."""
         image: Array = self.pull(self.design.bend(factors, self.scores(v))) + self.penalty.gradient(v)
@@ -153,12 +170,22 @@ class Objective:
             total += np.vdot(scores, block.design.bend(block.curvatures(w), scores))
         return max(float(total), 0.0)
 
+    def contest_rows(self, contests: Array, basis: Array | None = None) -> Array:
+        """The matrix that gives these contests' margins from the weights, or from their coordinates in `basis`."""
+        part = self.take(contests % self.rows)
+        Z = (part.design if basis is None else replace(part.design, basis=basis)).written()
+        return part.family.margins(Z.T).T.take(contests // self.rows * part.rows + np.arange(part.rows), axis=0)
+
     def take(self, rows: Array | slice) -> Objective:
         weight = None if self.weight is None else self.weight[rows]
         return Objective(self.design.take(rows), self.family.take(rows), self.penalty, weight)
 
     def without_ignored_rows(self) -> Objective:
         return self if self.weight is None else self.take(self.weight > 0)
+
+    def without_contests(self, contests: Array) -> Objective:
+        family, counts = self.family.without(contests)
+        return replace(self, family=family, weight=self.weighted(counts))
 
     def sample(self, count: int) -> Objective:
         """A small objective that estimates the whole. Rare events need more rows, and of every class."""

@@ -4,6 +4,9 @@ With c the rows' curvatures at w, let A = diag(c) Z over any subset of the rows,
 If some direction b had Z b >= 0, then |A b|_2 <= |A b|_1 <= -g.b. So q = sqrt(g' (A'A)^-1 g) < 1 rules
 out both separation and dependent columns, and then q * sqrt(max c) bounds the distance from the
 optimum in standard errors. A small gradient alone proves nothing.
+
+For softmax, c holds a row's probabilities. If b gives its own class leads of t >= 0, then the row adds at most
+sum(c^2 t^2) <= (c.t)^2 to |A b|^2, and c.t to -g.b, so the same test holds.
 """
 
 import numpy as np
@@ -16,18 +19,27 @@ NEAR = 1e-3  # standard errors
 ROUNDING = 1e-12  # allowance on the eigenvalues of A'A, once its diagonal is scaled to 1
 
 
-def certify(objective: Objective, w: Array, gradient: Array) -> bool:
-    count = max(3 * objective.size + 200, objective.rows // 64)
+def certify(objective: Objective, w: Array, gradient: Array, among: Array | None = None) -> bool:
+    """With `among`, only those weights may move."""
+    if among is not None and not among.any():
+        return True
+    gradient = gradient if among is None else gradient[among]
+    count = max(3 * len(gradient) + 200, objective.rows // 64)
     while 3 * count < objective.rows:
-        if _holds(objective.take(spread_rows(objective.rows, count)), w, gradient):
+        if _holds(objective.take(spread_rows(objective.rows, count)), w, gradient, among):
             return True
         count *= 8
-    return _holds(objective, w, gradient)
+    return _holds(objective, w, gradient, among)
 
 
-def _holds(part: Objective, w: Array, gradient: Array) -> bool:
-    largest = part.curvatures(w).max()
-    gram = part.gram(lambda block: np.square(block.curvatures(w) / largest), 1 / largest)
+def _holds(part: Objective, w: Array, gradient: Array, among: Array | None) -> bool:
+    curvatures = part.curvatures(w)
+    largest = curvatures.max()
+    factors = np.square(curvatures / largest)
+    if among is None:
+        gram = part.gram(part.by_block(factors), 1 / largest)
+    else:
+        gram = part.gram_among(among, factors, 1 / largest)
     scale = gram.diagonal() ** -0.5
     scaled_gradient = gradient * scale * (max(largest / NEAR**2, 4.0) ** 0.5 / largest)
     slack = gram * scale * scale[:, None] - scaled_gradient * scaled_gradient[:, None]

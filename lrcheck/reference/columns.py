@@ -45,7 +45,7 @@ def even_rows(objective: Objective) -> Callable[[Objective], Array]:
         raise InputError(f"Column {sizes.argmin() + 1} of X has values below {1 / MAX_VALUE:g} in size. Rescale it.")
 
     def factors(block: Objective) -> Array:
-        counts = block.row_weights > 0
+        counts = block.curvatures(np.zeros(block.size)) > 0
         result: Array = counts / np.maximum(row_sizes(block.design, centre, sizes) / 100, 1.0) ** 2
         return result
 

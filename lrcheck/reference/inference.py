@@ -23,18 +23,20 @@ class Wald(NamedTuple):
 
 
 def standard_errors(objective: Objective, w: Array) -> Array:
-    """The square roots of the inverse Hessian's diagonal."""
+    """Of the expanded weights, from the inverse Hessian."""
     require_matrix(objective.size, "A standard error")
+    expand = objective.design.expand
     if (inverse := invert(objective.hessian(w), 1e6)) is not None:
-        return np.sqrt(inverse.diagonal())
-    errors: Array = np.linalg.norm(local_basis(objective, w), axis=1)
+        half = expand(inverse).reshape(objective.size, -1)
+        return np.sqrt(expand(half.T).reshape(half.shape[1], -1).diagonal()).reshape(expand(w).shape)
+    errors: Array = np.linalg.norm(expand(local_basis(objective, w).T), axis=0)
     return errors
 
 
 def wald(weights: Array, errors: Array) -> Wald:
     z = weights / errors
-    p = np.array([math.erfc(abs(value) / math.sqrt(2)) for value in z])
-    return Wald(z, p, np.c_[weights - Z_95 * errors, weights + Z_95 * errors])
+    p = np.array([math.erfc(abs(value) / math.sqrt(2)) for value in z.flat]).reshape(z.shape)
+    return Wald(z, p, np.stack([weights - Z_95 * errors, weights + Z_95 * errors], axis=-1))
 
 
 def wald_cells(z: float, p: float, interval: Array) -> list[str]:

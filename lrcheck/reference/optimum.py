@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,11 +13,14 @@ from lrcheck.model.problem import Problem
 from lrcheck.reference.certificate import certify, certify_by_products
 from lrcheck.reference.columns import Whitening, even_rows, local_basis, whiten
 from lrcheck.reference.separation import Separation, find_separation
+from lrcheck.reference.sparse import settle_sparse
 from lrcheck.results import counted, listing
 from lrcheck.solvers import steering
 from lrcheck.solvers.inverses import invert
 from lrcheck.solvers.newton import ATTEMPT, MAX_ITER, TOL, first_attempt, newton
 from lrcheck.solvers.run import Run, Status, require_matrix
+
+FAR_MARGIN = 40  # at which a row's loss is lost to rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +29,19 @@ class Optimum:
     run: Run
     whitening: Whitening | None = None
     separation: Separation | None = None
+    free: tuple[int, ...] = ()  # under quasi-separation, the weights that the overlapping rows do not determine
 
     def dependent(self, problem: Problem) -> tuple[str, ...]:
-        return tuple(problem.names[j] for j in self.whitening.dependent) if self.whitening else ()
+        return problem.columns_of(self.whitening.dependent) if self.whitening else ()
+
+    def undetermined(self, problem: Problem) -> tuple[str, ...]:
+        """The columns whose weights mean nothing."""
+        if self.separation and self.separation.complete:
+            return problem.columns
+        return (*self.dependent(problem), *problem.columns_of(self.free))
 
     def infinite(self, problem: Problem) -> dict[str, str]:
-        direction = self.separation.direction if self.separation else ()
+        direction = self.separation.shown if self.separation else ()
         return {name: "+" if b > 0 else "-" for name, b in zip(problem.names, direction) if b}
 
     def obstacle(self, problem: Problem) -> str:
@@ -44,14 +54,15 @@ class Optimum:
             elif self.separation.complete:
                 cause = "The classes are completely separated"
             else:
-                rows = counted(int(self.separation.rows.sum()), "row")
-                cause = f"The classes are quasi-separated ({rows} can be predicted perfectly)"
+                rows = counted(int(self.separation.rows.reshape(-1, problem.objective.rows).any(0).sum()), "row")
+                feat = "rule out some class for certain" if problem.multiclass else "be predicted perfectly"
+                cause = f"The classes are quasi-separated ({rows} can {feat})"
             sentences.append(f"{cause}, so no optimum exists: the loss falls for ever by sending {limits}.")
         if names := self.dependent(problem):
-            if problem.objective.size > problem.objective.rows:
-                cause = (
-                    f"There are more weights ({problem.objective.size:,}) than rows, so {listing(names)} are dependent"
-                )
+            if len(problem.columns) > problem.objective.rows and not problem.l1:
+                weights = "weights for each class" if problem.multiclass else "weights"
+                cause = f"There are more {weights} ({len(problem.columns):,}) than rows"
+                cause += f", so {listing(names)} are dependent"
             elif len(names) == 1:
                 cause = f"Column {names[0]} is zero in every row"
             else:
@@ -69,20 +80,28 @@ def find_optimum(objective: Objective) -> Optimum:
 
 def settle(objective: Objective, run: Run, max_iter: int) -> Optimum:
     """Certify Newton's first attempt. Only if that fails: whitening, then linear programs."""
+    if not objective.penalty.is_smooth:
+        return _with_one_class(objective, run) or Optimum(*settle_sparse(objective, run, max_iter))
     wide = objective.size >= steering.MATRIX_FREE
     if run.evidence and (certify_by_products if wide else certify)(*run.evidence):
         return Optimum(Status.CONVERGED, run)
     if run.iterations >= max_iter:
         return Optimum(Status.MAX_ITER, run)
-    if objective.design.intercept and objective.lacks_a_class and not objective.penalty.acts_on(objective.size)[0]:
-        live = objective.row_weights > 0
-        direction = np.zeros(objective.size)
-        direction[0] = np.sign(objective.pull(1.0 * live)[0])
-        return Optimum(Status.SEPARATED, run, None, Separation(live, direction, True))
+    if found := _with_one_class(objective, run):
+        return found
     if wide and run.claim == Status.SEPARATED:
         return Optimum(Status.SEPARATED, run, None, find_separation(objective, run.w, run.w != 0))
     require_matrix(objective.size, "Newton's method on such ill-conditioned data")
     return _careful(objective, run, max_iter)
+
+
+def _with_one_class(objective: Objective, run: Run) -> Optimum | None:
+    """A free intercept then runs off, whatever holds the other weights."""
+    if not objective.design.intercept or objective.penalty.acts_on(objective.size)[0] or not objective.lacks_a_class:
+        return None
+    live, direction = objective.live_contests, np.zeros(objective.size)
+    direction[0] = np.sign(objective.pull(1.0 * live)[0])
+    return Optimum(Status.SEPARATED, run, None, Separation(live, direction, direction, True))
 
 
 def _careful(objective: Objective, run: Run, max_iter: int) -> Optimum:
@@ -97,11 +116,11 @@ def _careful(objective: Objective, run: Run, max_iter: int) -> Optimum:
             return Optimum(found, run, whitening)
         work = objective.rebased(whitening.basis)
         again = newton(steering.by_matrices(work), None, 0.0, min(max_iter - run.iterations, ATTEMPT))
-        run = _continued(run, again, whitening.basis)
+        run = run.continued(again, whitening.basis @ again.w)
         if again.evidence and certify(*again.evidence):
             return Optimum(found, run, whitening)
     if objective.penalty.is_zero and (separation := find_separation(objective, run.w, usable)):
-        return Optimum(Status.SEPARATED, _in_the_limit(objective, run, separation), whitening, separation)
+        return _in_the_limit(objective, run, whitening, separation)
 
     # What is left is steep or flat only near the iterate: outliers, slight overlaps, uneven weights.
     objective = objective.without_ignored_rows()
@@ -112,7 +131,7 @@ def _careful(objective: Objective, run: Run, max_iter: int) -> Optimum:
         basis = local_basis(objective, run.w, usable)
         work = objective.rebased(basis)
         again = newton(steering.Patient(work), _coordinates(basis, run.w), 0.0, max_iter - run.iterations)
-        run = _continued(run, again, basis)
+        run = run.continued(again, basis @ again.w)
         if again.claim == Status.CONVERGED:
             basis = local_basis(objective, run.w, usable, squared=True)
             work = objective.rebased(basis)
@@ -124,14 +143,15 @@ def _careful(objective: Objective, run: Run, max_iter: int) -> Optimum:
     return Optimum(Status.STALLED, run, whitening)
 
 
-def _in_the_limit(objective: Objective, run: Run, separation: Separation) -> Run:
+def _in_the_limit(objective: Objective, run: Run, whitening: Whitening | None, separation: Separation) -> Optimum:
     """Give the finite weights their limits, which the overlapping rows set, and go far along the rest."""
     if separation.complete:
-        return run
-    limit = find_optimum(replace(objective, weight=objective.weighted(1.0 * ~separation.rows))).run.w
-    needed = (40 - objective.scores(limit)[separation.rows]) / objective.scores(separation.direction)[separation.rows]
-    w = limit + max(needed.max(), 0.0) * separation.direction
-    return run._replace(w=w, history=[*run.history[:-1], float(objective.loss(w))])
+        return Optimum(Status.SEPARATED, run, whitening, separation)
+    limit = find_optimum(objective.without_contests(separation.rows))
+    leads, gains = (objective.margins(w)[separation.rows] for w in (limit.run.w, separation.direction))
+    w = limit.run.w + max(((FAR_MARGIN - leads) / gains).max(), 0.0) * separation.direction
+    run = run._replace(w=w, history=[*run.history[:-1], float(objective.loss(w))])
+    return Optimum(Status.SEPARATED, run, whitening, separation, limit.whitening.dependent if limit.whitening else ())
 
 
 def _coordinates(basis: Array, w: Array) -> Array:
@@ -139,15 +159,12 @@ def _coordinates(basis: Array, w: Array) -> Array:
     return np.linalg.solve(basis[kept], w[kept])
 
 
-def _continued(first: Run, then: Run, basis: Array) -> Run:
-    calls = first.evaluations + then.evaluations
-    history = [*first.history, *then.history[1:]]
-    return Run(basis @ then.w, then.claim, len(history) - 1, calls, calls, history)
-
-
 def distance(objective: Objective, w: Array, optimum: Array) -> float:
     """How far w is from the optimum in standard errors, for the worst combination of weights.
 
     Sample weights that average under 1 count as averaging 1, or small weights would make anything near.
     """
-    return math.sqrt(objective.squared_length(optimum, w - optimum)) / objective.heft
+    penalty, squared = objective.penalty, objective.squared_length(optimum, w - optimum)
+    if not penalty.is_smooth:  # a weight on the wrong side of a corner adds to the loss in proportion
+        squared += 2 * penalty.corner_cost(w, optimum, -objective.downhill(optimum))
+    return math.sqrt(squared) / objective.heft

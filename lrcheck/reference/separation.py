@@ -1,5 +1,6 @@
 """Which rows are separated and by which columns, by linear programs over a working set of rows."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,40 +14,46 @@ MOST_COLUMNS_NAMED = 500  # past this, a direction is not thinned down to the co
 
 
 class Separation(NamedTuple):
-    rows: Array  # true where the fitted probability tends to 0 or 1
-    direction: Array  # along it the loss falls for ever; zero on the columns that are not needed
+    rows: Array  # true for the contests that are won by an infinite margin; with two classes, those are rows
+    direction: Array  # along it the loss falls for ever
+    shown: Array  # the same in the expanded weights, zero on those that are not needed
     complete: bool
 
 
 def find_separation(objective: Objective, w: Array, usable: Array) -> Separation | None:
-    """Search the `usable` columns, guided by the Newton iterate w. Only a verified direction is returned."""
-    search = _Search(objective, w)
-    if (search.margins[search.live] > search.rounding(w)).all():
-        rows, direction = search.live, w
+    """Search the `usable` weights, guided by the Newton iterate w. Only a verified direction is returned."""
+    design = objective.design
+    search = _Search(replace(objective, design=design.expanded()), design.expand(w).ravel())
+    if (search.margins[search.live] > search.rounding(search.w)).all():
+        rows, direction = search.live, search.w
     else:
-        rows, support = search.separable_rows(usable)
+        rows, support = search.separable_rows(np.resize(usable.reshape(design.sets, -1).any(0), len(search.w)))
         if not rows.any() or (found := search.widest(rows, support)) is None:
             return None
         direction = found
     if np.count_nonzero(direction) <= MOST_COLUMNS_NAMED:
         direction = search.thinned(rows, direction)
-    return Separation(rows, direction, bool((rows == search.live).all()))
+    return Separation(rows, design.reduce(direction), direction, bool((rows == search.live).all()))
 
 
 class _Search:
+    """Its rows are the contests, and its columns the expanded weights."""
+
     def __init__(self, objective: Objective, w: Array) -> None:
-        self.objective, self.w, self.first = objective, w, int(objective.design.intercept)
-        self.live = objective.row_weights > 0
-        middle = np.median(objective.design.X[spread_rows(objective.rows, 501)], axis=0)
-        centre = middle if objective.design.intercept else np.zeros_like(middle)
-        sizes = column_tools.typical_sizes(objective.design, centre)
-        self.row_sizes = np.concatenate(
-            [column_tools.row_sizes(block.design, centre, sizes) for block in objective.blocks()]
-        )
-        self.centre, self.sizes = np.r_[[0.0] * self.first, centre], np.r_[[1.0] * self.first, sizes]
-        self.margins = objective.scores(w) / self.row_sizes
+        design = objective.design
+        self.objective, self.w, self.live = objective, w, objective.live_contests
+        middle = np.median(design.X[spread_rows(design.rows, 501)], axis=0)
+        centre = middle if design.intercept else np.zeros_like(middle)
+        sizes = column_tools.typical_sizes(design, centre)
+        row_sizes = np.concatenate([column_tools.row_sizes(part.design, centre, sizes) for part in objective.blocks()])
+        self.row_sizes = np.resize(row_sizes, len(self.live))
+        self.intercepts = np.resize(np.arange(design.width) < design.intercept, len(w))
+        self.centre, self.sizes = np.zeros(len(w)), np.ones(len(w))
+        self.centre[~self.intercepts] = np.tile(centre, design.sets)
+        self.sizes[~self.intercepts] = np.tile(sizes, design.sets)
+        self.margins = objective.margins(w) / self.row_sizes
         self.batch = 3 * objective.size + 30
-        self.working = np.zeros(objective.rows, bool)
+        self.working = np.zeros_like(self.live)
         self.working[self._lowest(np.abs(self.margins), self.live)] = True
 
     def rounding(self, direction: Array) -> float:
@@ -56,7 +63,7 @@ class _Search:
         """Konis's program, repeated on the remaining rows until no more come free."""
         rows, support = np.zeros_like(self.live), np.zeros_like(usable)
         while (rest := self.live & ~rows).any():
-            gain = self.objective.pull(rest / self.row_sizes)
+            gain = self.objective.pull(self.objective.family.credit(rest / self.row_sizes))
             if (found := self._solve(usable, rest, None, gain)) is None:
                 break
             direction, margins = found
@@ -73,8 +80,8 @@ class _Search:
     def thinned(self, rows: Array, direction: Array) -> Array:
         """Drop the columns that the separation can do without, the least used first."""
         use = np.abs(self.w) * self.sizes
-        use[: self.first] = np.inf
-        order = [column for column in np.argsort(-use) if direction[column] or column < self.first]
+        use[self.intercepts] = np.inf
+        order = [column for column in np.argsort(-use) if direction[column] or self.intercepts[column]]
 
         def attempt(columns: list[int]) -> Array | None:
             return self.widest(rows, np.isin(np.arange(len(direction)), columns)) if columns else None
@@ -98,16 +105,12 @@ class _Search:
         from scipy.optimize import linprog
 
         columns = np.flatnonzero(chosen)
-        basis = np.eye(self.objective.size)[:, columns] / self.sizes[:, None]
-        if self.first and chosen[0]:
-            basis[0] -= self.centre @ basis
-        else:
-            basis /= 1 + np.abs(self.centre @ basis)
+        basis = self._standardizing(columns)
         lifted = np.zeros_like(rows) if strict is None else strict
         cost = -np.r_[gain @ basis, strict is not None]
         for _ in range(200):
             working = np.flatnonzero(self.working & rows)
-            Z = self.objective.take(working).rebased(basis).design.X if len(working) else np.zeros((0, len(columns)))
+            Z = self.objective.contest_rows(working, basis) if len(working) else np.zeros((0, len(columns)))
             Z = Z / self.row_sizes[working, None]
             answer = linprog(
                 cost / (np.abs(cost).max() or 1.0),
@@ -123,9 +126,8 @@ class _Search:
             ties = Z[~lifted[working] & (np.abs(Z @ scaled) < CLEAR)]
             scaled -= np.linalg.lstsq(ties, ties @ scaled, rcond=self.rounding(basis @ scaled))[0]
             direction = basis @ np.where(np.abs(scaled) > 1e-14, scaled, 0.0)
-            if self.first and abs(direction[0]) < self.rounding(direction) / 2:
-                direction[0] = 0.0
-            margins, rounding = self.objective.scores(direction) / self.row_sizes, self.rounding(direction)
+            direction[self.intercepts & (np.abs(direction) < self.rounding(direction) / 2)] = 0.0
+            margins, rounding = self.objective.margins(direction) / self.row_sizes, self.rounding(direction)
             misplaced = rows & np.where(lifted, margins <= 10 * rounding, margins < -rounding)
             if not misplaced.any():
                 return direction, margins
@@ -133,6 +135,16 @@ class _Search:
                 return None  # the rows overlap by less than the program's tolerance
             self.working[self._lowest(margins, unseen)] = True
         return None
+
+    def _standardizing(self, columns: Array) -> Array:
+        """A basis for these columns in which each has size 1, and is centred if its intercept is among them."""
+        basis, places = np.zeros((len(self.w), len(columns))), np.arange(len(columns))
+        firsts = columns - columns % self.objective.design.width
+        centred = self.intercepts[firsts] & np.isin(firsts, columns)
+        offsets = self.centre[columns] / self.sizes[columns]
+        basis[columns, places] = 1 / self.sizes[columns] / np.where(centred, 1.0, 1 + np.abs(offsets))
+        basis[firsts[centred], places[centred]] -= offsets[centred]
+        return basis
 
     def _lowest(self, values: Array, among: Array) -> Array:
         rows = np.flatnonzero(among)

@@ -62,8 +62,14 @@ class Descent:
         downhill = objective.downhill(w + velocity if self.nesterov else w)
         return velocity + self.step * downhill, downhill
 
+    def proximal_update(self, objective: Objective, w: Array, velocity: Array) -> tuple[Array, Array]:
+        """The same under a penalty with corners, and what then stands for minus the gradient."""
+        move = objective.penalty.proximal(w + self.update(objective, w, velocity)[0], self.step) - w
+        return move, (move - self.momentum * velocity) / self.step
+
     def advance(self, objective: Objective, w: Array, velocity: Array, count: int) -> Stretch:
-        iterates, slopes, update = [w], [], self.update
+        iterates, slopes = [w], []
+        update = self.update if objective.penalty.is_smooth else self.proximal_update
         for _ in range(count):
             velocity, slope = update(objective, w, velocity)
             iterates.append(w := w + velocity)

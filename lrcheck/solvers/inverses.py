@@ -37,9 +37,9 @@ def invert(matrix: Array, most_inflation: float = MAX_INFLATION) -> Array | None
 def by_diagonal(objective: Objective, w: Array) -> Inverse | None:
     """Treats the centred columns as uncorrelated and all rows as equally curved, which needs no matrix."""
     design, rows = objective.design, objective.rows
-    centre, squares = np.zeros(design.width), np.einsum("ij,ij->j", design.X, design.X)
+    centre, squares = np.zeros(design.width), design.squared_columns()
     if design.intercept:
-        centre[1:], squares = np.full(rows, 1 / rows) @ design.X, np.r_[rows, squares]
+        centre[1:] = np.full(rows, 1 / rows) @ design.X
     spreads = np.maximum(squares - rows * centre**2, squares / MAX_INFLATION)
     some = objective.take(spread_rows(rows, CURVATURE_ROWS))
     # Along these axes, the sets of weights do not interact.

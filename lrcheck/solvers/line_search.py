@@ -5,6 +5,10 @@ import numpy as np
 from lrcheck.model.arrays import Array
 from lrcheck.model.objective import Objective, Point
 
+LENGTHS = (1.0, 0.5, 0.25, *(0.25 * 0.1**power for power in range(1, 57)))
+SUFFICIENT = 1e-4  # of the fall that the slope promises
+LOSS_ROUNDING = 1e-14
+
 
 def reach(objective: Objective, w: Array, step: Array) -> float:
     """The largest change that the step makes to a margin, relative to that margin."""
@@ -21,16 +25,16 @@ def line_search(
         # analysis, which is much nearer.
         factor = 1 / max(1 + slope / (objective.total_weight * objective.design.sets), 0.5)
         step, slope = factor * step, factor * slope
-    length = 1.0
-    for calls in range(1, 60):
+    calls = 0
+    for length in LENGTHS:
+        calls += 1
         trial = objective.evaluate(point.w + length * step)
         trial_slope = trial.gradient.dot(step)
         # Near the optimum, differences of the loss drown in rounding, but the slope stays readable.
-        if trial.loss <= point.loss + 1e-4 * length * slope or (
+        if trial.loss <= point.loss + SUFFICIENT * length * slope or (
             trial_slope <= -0.8 * slope and trial.loss <= point.loss * (1 + 1e-10)
         ):
             break
-        length *= 0.5 if calls < 3 else 0.1
     else:
         return None, calls
     # The curvature falls as margins grow, so that a full step often stops well short.
@@ -41,3 +45,12 @@ def line_search(
             break
         trial, trial_slope = further, further.gradient.dot(step)
     return trial, calls
+
+
+def backtrack(objective: Objective, point: Point, step: Array, slope: float) -> tuple[Point | None, int]:
+    """The same for a loss with corners, where the gradient does not give the slope."""
+    for calls, length in enumerate(LENGTHS, 1):
+        trial = objective.evaluate(point.w + length * step)
+        if trial.loss <= point.loss * (1 + LOSS_ROUNDING) + SUFFICIENT * length * slope:
+            return trial, calls
+    return None, len(LENGTHS)

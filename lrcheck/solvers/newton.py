@@ -6,21 +6,22 @@ from collections.abc import Iterator
 import numpy as np
 
 from lrcheck.model.arrays import Array
-from lrcheck.model.objective import Objective, Point
-from lrcheck.solvers.line_search import line_search, reach
+from lrcheck.model.objective import Objective
+from lrcheck.solvers.line_search import line_search
+from lrcheck.solvers.proximal import proximal_newton
 from lrcheck.solvers.run import Evidence, Run, Stage, Status, iterate
-from lrcheck.solvers.steering import SLOW_RATE, Steering, quickest
+from lrcheck.solvers.steering import CERTIFIABLE, SLOW_RATE, UNKNOWN_RATE, Steering, at_rounding, first_point, quickest
 
 TOL = 1e-7
 MAX_ITER = 1000
 ATTEMPT = 100  # iterations, after which the reference tries other means
-UNKNOWN_RATE = 0.9  # at which the decrement is taken to shrink, until two have been seen
-CERTIFIABLE = 5e-5  # a Newton decrement that the certificate accepts, even from a sample of the rows
 SETTLING, CREEPING = 0.01, 0.03  # decrements
 
 
 def first_attempt(objective: Objective, start: Array | None, tol: float, max_iter: int) -> Run:
     """The quickest way to the optimum of ordinary data."""
+    if not objective.penalty.is_smooth:
+        return proximal_newton(objective.compact(), start, tol, min(max_iter, ATTEMPT))
     return newton(quickest(objective), start, tol, min(max_iter, ATTEMPT))
 
 
@@ -36,7 +37,7 @@ def newton(steering: Steering, start: Array | None, tol: float, max_iter: int) -
 
 def _stages(steering: Steering, start: Array | None, tol: float) -> Iterator[Stage]:
     objective = steering.objective
-    point, losses = _first_point(objective, start, steering.guess)
+    point, losses = first_point(objective, start, steering.guess)
     calls = 1 + (len(losses) > 1 and not point.w.any())
     lightest = 1.0 if objective.weight is None else objective.weight[objective.weight > 0].min()
     separated_below = 0.69 * lightest if objective.penalty.is_zero else 0.0  # each row is then on its own side
@@ -60,7 +61,7 @@ def _stages(steering: Steering, start: Array | None, tol: float) -> Iterator[Sta
             # The error that will be left after this step, in each weight.
             shrink = max(rate, last_rate, 0.02) if steering.secants else max(2 * rate, 1e-3)
             error = shrink * (np.abs(step) + decrement * np.sqrt(steering.inverse.variances * (4 / len(step))))
-            if (error <= tol * np.abs(point.w)).all() or _at_rounding(objective, point.w, step, decrement, rate):
+            if (error <= tol * np.abs(point.w)).all() or at_rounding(objective, point.w, step, decrement, rate):
                 # This last step is too small to need a pass.
                 evidence = Evidence(objective, point.w, point.gradient)
                 yield Stage(point.w + step, [point.loss + slope / 2], calls, calls, Status.CONVERGED, evidence)
@@ -73,20 +74,3 @@ def _stages(steering: Steering, start: Array | None, tol: float) -> Iterator[Sta
         steering.learn(point, moved, settling=fresh and decrement <= SETTLING * heft and rate <= SLOW_RATE)
         point, previous, losses = moved, decrement or math.inf, [moved.loss]
     yield Stage(point.w, [], calls, calls, Status.STALLED)
-
-
-def _first_point(objective: Objective, start: Array | None, guess: Array | None) -> tuple[Point, list[float]]:
-    """Where to begin, and the losses so far. A start worse than zero has too little curvature to steer by."""
-    at_zero = objective.total_weight * objective.family.loss_at_zero
-    history = [at_zero] if start is None and guess is not None else []
-    if (start := guess if start is None else start) is not None:
-        if (point := objective.evaluate(start)).loss <= at_zero:
-            return point, [*history, point.loss]
-        history = history or [point.loss]
-    return objective.evaluate(np.zeros(objective.size)), [*history, at_zero]
-
-
-def _at_rounding(objective: Objective, w: Array, step: Array, decrement: float, rate: float) -> bool:
-    """A weight that is zero has no relative error, so it ends when the margins stop moving."""
-    stuck = rate > UNKNOWN_RATE
-    return decrement < 3e-11 * objective.total_weight**0.5 and reach(objective, w, step) < (1e-4 if stuck else 1e-10)

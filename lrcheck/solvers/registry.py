@@ -14,7 +14,8 @@ from lrcheck.model.objective import Objective
 from lrcheck.model.problem import Problem
 from lrcheck.results import InputError
 from lrcheck.solvers import descent, newton, peers
-from lrcheck.solvers.run import Run, iterate
+from lrcheck.solvers.minimize import minimize
+from lrcheck.solvers.run import Run, Unsupported, iterate
 
 
 class Promise(Enum):
@@ -54,6 +55,7 @@ class Solver(NamedTuple):
     tol: float = 1e-8
     options: tuple[str, ...] = ()
     takes_start: bool = True
+    takes_l1: bool = False
 
 
 def _newton(task: Task) -> Run:
@@ -66,7 +68,7 @@ def _descent(task: Task) -> Run:
     step = task.step or 1 / (descent.lipschitz(objective) or 1.0)
     rule = descent.Descent(**{**task.options, "tol": task.tol, "step": step})
     run = descent.descend(objective, w, rule, task.max_iter, task.deadline)
-    return run._replace(stable_below=rule.stable_below / step) if task.step else run
+    return run._replace(stable_below=rule.stable_below / step) if task.step and objective.penalty.is_smooth else run
 
 
 def _stochastic_descent(task: Task) -> Run:
@@ -76,20 +78,21 @@ def _stochastic_descent(task: Task) -> Run:
 
 
 def _scipy(method: str, task: Task) -> Run:
-    return peers.minimize(*task.compact_start, method, task.tol, task.max_iter, task.deadline)
+    return minimize(*task.compact_start, method, task.tol, task.max_iter, task.deadline)
 
 
-def _library(solve: Callable[[Objective, float, int, float], Run], task: Task) -> Run:
-    return solve(task.problem.objective, task.tol, task.max_iter, task.deadline)
+def _library(solve: Callable[[Problem, float, int, float], Run], task: Task) -> Run:
+    return solve(task.problem, task.tol, task.max_iter, task.deadline)
 
 
 SOLVERS = {
-    "newton": Solver(_newton, Promise.CERTIFIED, newton.MAX_ITER, newton.TOL),
+    "newton": Solver(_newton, Promise.CERTIFIED, newton.MAX_ITER, newton.TOL, takes_l1=True),
     "gd": Solver(
         _descent,
         Promise.UPDATES,
         descent.default_budget,
         options=("step", "momentum", "nesterov", "stop", "stop_on_rise"),
+        takes_l1=True,
     ),
     "sgd": Solver(
         _stochastic_descent, Promise.NEIGHBOURHOOD, descent.default_epochs, options=("step", "batch_size", "seed")
@@ -98,7 +101,14 @@ SOLVERS = {
     "cg": Solver(partial(_scipy, "cg"), Promise.OPTIMUM, 5000),
     "bfgs": Solver(partial(_scipy, "bfgs"), Promise.OPTIMUM, 5000),
     "lbfgs": Solver(partial(_scipy, "lbfgs"), Promise.OPTIMUM, 5000),
-    "sklearn": Solver(partial(_library, peers.scikit_learn), Promise.OPTIMUM, 100, 1e-12, takes_start=False),
+    "sklearn": Solver(
+        partial(_library, peers.scikit_learn),
+        Promise.OPTIMUM,
+        peers.scikit_learn_budget,
+        1e-12,
+        takes_start=False,
+        takes_l1=True,
+    ),
     "statsmodels": Solver(partial(_library, peers.statsmodels), Promise.OPTIMUM, 100, takes_start=False),
 }
 METHODS = tuple(SOLVERS)
@@ -119,6 +129,9 @@ def make_task(
     for name in options.keys() - solver.options:
         owners = " or ".join(repr(owner) for owner, other in SOLVERS.items() if name in other.options)
         raise InputError(f"{name} is an option of method {owners} only." if owners else f"Unknown option {name!r}.")
+    if not (solver.takes_l1 or problem.objective.penalty.is_smooth):
+        able = ", ".join(name for name, other in SOLVERS.items() if other.takes_l1)
+        raise Unsupported(f"{method} cannot reach the exact zeros of an L1 penalty; use one of {able}.")
     w = None if start is None else problem.start(start)
     if w is not None and not solver.takes_start:
         raise InputError(f"Method {method!r} chooses its own start; leave start out.")

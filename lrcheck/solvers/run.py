@@ -62,6 +62,11 @@ class Run(NamedTuple):
     evidence: Evidence | None = None
     stable_below: float = math.inf  # with a fixed step, an optimum that curves more than this repels
 
+    def continued(self, then: "Run", w: Array) -> "Run":
+        """This run followed by another, which ended at w in this one's coordinates."""
+        calls, history = self.evaluations + then.evaluations, [*self.history, *then.history[1:]]
+        return Run(w, then.claim, len(history) - 1, calls, calls, history)
+
 
 def iterate(
     stages: Iterator[Stage], max_iter: int, deadline: float = math.inf, label: tuple[str, str] | None = None

@@ -16,6 +16,8 @@ LARGE_CELLS = 20_000  # from here on, arithmetic costs more than the calls that 
 WIDE = 100  # past this many weights, one Hessian costs as much as a whole run without it
 MATRIX_FREE = 500  # from this many weights, try without a d-by-d matrix first
 SLOW_RATE = 0.1  # an exact Newton step near a finite optimum shrinks the decrement by more
+UNKNOWN_RATE = 0.9  # at which the decrement is taken to shrink, until two have been seen
+CERTIFIABLE = 5e-5  # a Newton decrement that the certificate accepts, even from a sample of the rows
 MOST_ROUGH_HESSIANS, MOST_SAMPLE_STEPS = 20, 12
 
 
@@ -88,7 +90,7 @@ class Thrifty(Steering):
         self._cheap: list[Callable[[Array], Inverse | None]]
         self._cheap = [partial(inverses.by_matrix, objective, single=True)] * MOST_ROUGH_HESSIANS
         count = max(objective.rows // 32, 20 * objective.size)
-        if objective.design.basis is not None:
+        if objective.design.is_mixed:
             return
         if objective.size > WIDE:
             self._cheap.insert(0, partial(inverses.by_diagonal, objective))
@@ -105,11 +107,10 @@ class Thrifty(Steering):
             super().renew(w)
 
     def is_stale(self, decrement: float, rate: float, last_rate: float) -> bool:
-        """Whether a new Hessian costs fewer passes than going on with this one."""
         trial_length = 3 if self.objective.size > WIDE else 0  # a diagonal needs some steps to show its worth
         if len(self.secants) <= trial_length:
             return False
-        return _passes_left(decrement, min(rate, last_rate if trial_length else 1)) > 4 + self.objective.size / 12
+        return is_worth_renewing(decrement, min(rate, last_rate if trial_length else 1), self.objective.size)
 
     def learn(self, before: Point, after: Point, settling: bool) -> None:
         self.secants.append((after.w - before.w, after.gradient - before.gradient))
@@ -121,6 +122,23 @@ def by_matrices(objective: Objective) -> Steering:
 
 def quickest(objective: Objective) -> Steering:
     return MatrixFree(objective) if objective.size >= MATRIX_FREE else by_matrices(objective.compact())
+
+
+def first_point(objective: Objective, start: Array | None, guess: Array | None) -> tuple[Point, list[float]]:
+    """Where to begin, and the losses so far. A start worse than zero has too little curvature to steer by."""
+    at_zero = objective.total_weight * objective.family.loss_at_zero
+    history = [at_zero] if start is None and guess is not None else []
+    if (start := guess if start is None else start) is not None:
+        if (point := objective.evaluate(start)).loss <= at_zero:
+            return point, [*history, point.loss]
+        history = history or [point.loss]
+    return objective.evaluate(np.zeros(objective.size)), [*history, at_zero]
+
+
+def at_rounding(objective: Objective, w: Array, step: Array, decrement: float, rate: float) -> bool:
+    """A weight that is zero has no relative error, so it ends when the margins stop moving."""
+    stuck = rate > UNKNOWN_RATE
+    return decrement < 3e-11 * objective.total_weight**0.5 and reach(objective, w, step) < (1e-4 if stuck else 1e-10)
 
 
 def _rough_optimum(sample: Objective, noise: float) -> Array | None:
@@ -153,6 +171,11 @@ def _corrected(inverse: Inverse, secants: list[tuple[Array, Array]], v: Array) -
     for move, change, bend in usable:
         v += (shares.pop() - change.dot(v) / bend) * move
     return v
+
+
+def is_worth_renewing(decrement: float, rate: float, size: int) -> bool:
+    """Whether a new Hessian costs fewer passes than going on with this one."""
+    return _passes_left(decrement, rate) > 4 + size / 12
 
 
 def _passes_left(decrement: float, rate: float) -> float:
