@@ -24,7 +24,7 @@ TABLES = {
     "softmax": """10000x20:plain:3 10000x20:correlated:10 10000x100:plain:5 10000x100:correlated:10
         100000x20:unscaled:5 100000x50:plain:10 100000x50:correlated:3 100000x50:dummies:5 1000000x20:plain:3""",
     "l1": """10000x20:plain:0.1 10000x20:correlated:0.01 10000x300:plain:0.1 10000x300:correlated:0.01
-        10000x2000:plain:0.1 100000x50:plain:0.01 100000x50:correlated:0.1 100000x50:dummies:0.01
+        10000x2000:sparse:0.1 10000x2000:plain:0.1 100000x50:plain:0.01 100000x50:correlated:0.1 100000x50:dummies:0.01
         100000x20:unscaled:0.001 1000000x20:plain:0.1""",
 }
 
@@ -41,7 +41,7 @@ class Race(NamedTuple):
 
 def softmax_race(rows, columns, kind, classes):
     X, y = problems.make_classes(rows, columns, int(classes), kind)
-    solvers = {name: partial(_sklearn, X, y, name, C=np.inf) for name in ("lbfgs", "newton-cg", "newton-cholesky")}
+    solvers = {name: partial(_sklearn, X, y, name, C=np.inf) for name in ("newton-cholesky", "newton-cg", "lbfgs")}
     error = partial(problems.scaled_error, truth=problems.true_softmax_weights(X, y), spread=X.std(0))
     return Race(partial(lrcheck.fit, X, y, multiclass=True), solvers, error)
 

@@ -3,12 +3,14 @@
 import numpy as np
 
 KINDS = ("plain", "correlated", "unscaled", "sorted", "rare", "dummies")
+SPARSE_COLUMNS = 20  # that matter, in the further kind "sparse"
 
 
 def make(rows, columns, kind="plain", order="C", seed=0):
     rng = np.random.default_rng([rows, columns, seed])
     X = _columns(rng, rows, columns, kind)
-    logits = X @ rng.normal(size=columns) * 1.5 / columns**0.5 + (-5.5 if kind == "rare" else 0.3)
+    used = SPARSE_COLUMNS if kind == "sparse" else columns
+    logits = X[:, :used] @ rng.normal(size=used) * 1.5 / used**0.5 + (-5.5 if kind == "rare" else 0.3)
     y = 1.0 * (logits + rng.logistic(size=rows) > 0)
     if kind == "unscaled":
         X = _unscaled(rng, X)

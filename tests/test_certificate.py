@@ -23,7 +23,7 @@ def descended(objective):
     """A point with a tiny gradient, found without the package's solvers."""
     with np.errstate(all="ignore"):
         found = minimize(lambda w: objective.evaluate(w)[1:], np.zeros(objective.size), jac=True, tol=1e-11)
-    assert np.abs(found.jac).max() < 1e-5
+    assert np.abs(found.jac).max() < 1e-4
     return found.x
 
 

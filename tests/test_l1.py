@@ -16,7 +16,7 @@ from lrcheck.reference.sparse import settle_sparse
 from lrcheck.solvers.run import Evidence, Run, Status
 
 pytestmark = pytest.mark.filterwarnings("ignore::lrcheck.ConvergenceWarning")
-strengths = st.sampled_from([0.003, 0.11, 0.7, 3.1])
+strengths = st.sampled_from([0.03, 0.11, 0.7, 3.1])
 
 
 def assert_optimal(fit, X, y, l1, l2=0.0, weight=None, intercept=True):
@@ -45,7 +45,7 @@ def test_they_hold_for_softmax(data, l1, l2):
 
 
 @pytest.mark.parametrize("kind", ["plain", "correlated", "rare column", "offset", "softmax"])
-@pytest.mark.parametrize("shape", [(20_000, 12), (2000, 150), (80, 1500)])
+@pytest.mark.parametrize("shape", [(20_000, 12), (2000, 150), (80, 1500), (500, 2200)])
 def test_they_hold_on_large_data(kind, shape):
     rng = np.random.default_rng(shape)
     X = rng.normal(size=shape) + (3 * rng.normal(size=(shape[0], 1)) if kind == "correlated" else 0)

@@ -149,11 +149,7 @@ class Objective:
 
     def gram_among(self, chosen: Array, factors: Array, ridge_times: float = 1.0, single: bool = False) -> Array:
         """The chosen weights' part of the Gram matrix, which reads only their columns."""
-        design, first = self.design, int(self.design.intercept)
-        columns = np.asarray(chosen.reshape(design.sets, -1).any(0))
-        columns[:first] = True
-        kept, ridge = np.tile(columns, design.sets), self.penalty.gradient(np.ones(self.size))
-        narrow = self if columns.all() else self.with_columns(design.X[:, columns[first:]]).with_ridge(ridge[kept])
+        narrow, kept = self.narrowed(chosen)
         gram: Array = narrow.gram(narrow.by_block(factors), ridge_times, single)[chosen[kept]][:, chosen[kept]]
         return gram
 
@@ -174,7 +170,8 @@ class Objective:
         """The matrix that gives these contests' margins from the weights, or from their coordinates in `basis`."""
         part = self.take(contests % self.rows)
         Z = (part.design if basis is None else replace(part.design, basis=basis)).written()
-        return part.family.margins(Z.T).T.take(contests // self.rows * part.rows + np.arange(part.rows), axis=0)
+        rows: Array = part.family.margins(Z.T).T[contests // self.rows * part.rows + np.arange(part.rows)]
+        return rows
 
     def take(self, rows: Array | slice) -> Objective:
         weight = None if self.weight is None else self.weight[rows]
@@ -201,6 +198,16 @@ class Objective:
             shares = np.concatenate([np.full(len(p), len(c) / len(p)) for p, c in zip(picks, classes)])
         part = self.take(rows)
         return replace(part, weight=part.weighted(shares))
+
+    def narrowed(self, chosen: Array) -> tuple[Objective, Array]:
+        """The objective on the ones and the chosen weights' columns; and which weights those columns have."""
+        design, first = self.design, int(self.design.intercept)
+        columns = np.asarray(chosen.reshape(design.sets, -1).any(0))
+        columns[:first] = True
+        kept = np.tile(columns, design.sets)
+        if columns.all():
+            return self, kept
+        return replace(self.with_columns(design.X[:, columns[first:]]), penalty=self.penalty.among(kept)), kept
 
     def with_columns(self, X: Array) -> Objective:
         return replace(self, design=replace(self.design, X=X))

@@ -22,7 +22,17 @@ class Penalty:
 
     def acts_on(self, size: int) -> Array:
         """Which of the weights are penalised."""
-        return self.gradient(np.ones(size)) > 0
+        return (self.diagonal(size) > 0) | (self.corners(size) > 0)
+
+    def diagonal(self, size: int) -> Array:
+        """Of R."""
+        if self.ridge is None:
+            return np.zeros(size)
+        return self.ridge if self.ridge.ndim == 1 else self.ridge.diagonal()
+
+    def corners(self, size: int) -> Array:
+        """For each weight, half the jump in the slope at zero."""
+        return np.zeros(size)
 
     def value(self, w: Array) -> Array | float:
         """At one point, or at each row of a matrix of points."""
@@ -39,6 +49,10 @@ class Penalty:
         if self.ridge is None:
             return np.zeros((size, size))
         return np.diag(self.ridge) if self.ridge.ndim == 1 else self.ridge
+
+    def among(self, kept: Array) -> Penalty:
+        """On some of the weights, the others being zero."""
+        return self if self.ridge is None else Penalty(self.ridge[kept])
 
     def rebased(self, basis: Array) -> Penalty:
         """As a function of u, where w = basis @ u."""
@@ -68,13 +82,15 @@ class ElasticNet(Penalty):
     def is_zero(self) -> bool:
         return False
 
-    def acts_on(self, size: int) -> Array:
-        penalised: Array = super().acts_on(size) | (self.l1 > 0)
-        return penalised
+    def corners(self, size: int) -> Array:
+        return self.l1
 
     def value(self, w: Array) -> Array | float:
         value: Array = super().value(w) + np.abs(w) @ self.l1
         return value
+
+    def among(self, kept: Array) -> Penalty:
+        return ElasticNet(super().among(kept).ridge, l1=self.l1[kept])
 
     def rebased(self, basis: Array) -> Penalty:
         raise TypeError("an L1 penalty holds only in its own basis")

@@ -24,7 +24,8 @@ def certify(objective: Objective, w: Array, gradient: Array, among: Array | None
     if among is not None and not among.any():
         return True
     gradient = gradient if among is None else gradient[among]
-    count = max(3 * len(gradient) + 200, objective.rows // 64)
+    # With several sets of weights, each row curves in several directions.
+    count = max(int(3 * len(gradient) / objective.design.sets**0.5) + 200, objective.rows // 64)
     while 3 * count < objective.rows:
         if _holds(objective.take(spread_rows(objective.rows, count)), w, gradient, among):
             return True

@@ -58,7 +58,7 @@ def whiten(objective: Objective, factors: Callable[[Objective], Array], usable: 
     Only the `usable` weights take part; by default, all.
     """
     chosen = np.arange(objective.size) if usable is None else np.flatnonzero(usable)
-    triangle: Array = np.diag(np.sqrt(objective.penalty.gradient(np.ones(objective.size))[chosen]))
+    triangle: Array = np.diag(np.sqrt(objective.penalty.diagonal(objective.size)[chosen]))
     if objective.penalty.ridge is None:
         triangle = triangle[:0]
     length = max(2048, 4 * len(chosen)) // objective.design.sets

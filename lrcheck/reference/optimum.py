@@ -82,7 +82,7 @@ def settle(objective: Objective, run: Run, max_iter: int) -> Optimum:
     """Certify Newton's first attempt. Only if that fails: whitening, then linear programs."""
     if not objective.penalty.is_smooth:
         return _with_one_class(objective, run) or Optimum(*settle_sparse(objective, run, max_iter))
-    wide = objective.size >= steering.MATRIX_FREE
+    wide = steering.is_too_wide(objective)
     if run.evidence and (certify_by_products if wide else certify)(*run.evidence):
         return Optimum(Status.CONVERGED, run)
     if run.iterations >= max_iter:

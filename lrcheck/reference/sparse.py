@@ -10,7 +10,6 @@ import numpy as np
 
 from lrcheck.model.arrays import Array
 from lrcheck.model.objective import Objective
-from lrcheck.model.penalty import ElasticNet
 from lrcheck.reference.certificate import NEAR, certify
 from lrcheck.reference.columns import Whitening, even_rows, whiten
 from lrcheck.solvers.proximal import proximal_newton
@@ -39,40 +38,34 @@ def settle_sparse(objective: Objective, run: Run, max_iter: int) -> tuple[Status
     whitening = whiten(objective, even_rows(objective), in_play)
     if not certify(work, w, work.penalty.least_slope(w, gradient), np.asarray(whitening.basis.any(1))):
         return Status.STALLED, run, None
-    at_corner = in_play & (w == 0) & (_l1(objective) > 0)
+    at_corner = in_play & (w == 0) & (objective.penalty.corners(objective.size) > 0)
     if whitening.dependent and _can_move(whitening.null[at_corner] * -np.sign(gradient[at_corner, None])):
         return Status.RANK_DEFICIENT, run, whitening
     return Status.CONVERGED, run, None
 
 
-def _l1(objective: Objective) -> Array:
-    assert isinstance(objective.penalty, ElasticNet)
-    return objective.penalty.l1
-
-
 def _in_play(objective: Objective, w: Array, gradient: Array, distance: float) -> Array:
     """The weights that may not be zero at an optimum, if that is within this many standard errors."""
-    in_play: Array = (w != 0) | (_l1(objective) == 0)
+    l1 = objective.penalty.corners(objective.size)
+    in_play: Array = (w != 0) | (l1 == 0)
     if not in_play.all():
         # No score curves by more than 1/4, which bounds how far the gradient can move.
         squares = np.tile(objective.design.squared_columns(objective.weight), objective.design.sets)
-        in_play |= np.abs(gradient) + distance * np.sqrt(squares / 4) >= _l1(objective)
+        in_play |= np.abs(gradient) + distance * np.sqrt(squares / 4) >= l1
     # Of weights that can all shift together, one is held: that freedom changes no probability.
     sets = in_play.reshape(objective.design.sets, -1)
-    columns = np.flatnonzero(objective.design.shifts(in_play & ~_has_ridge(objective)))
+    columns = np.flatnonzero(objective.design.shifts(in_play & (objective.penalty.diagonal(objective.size) == 0)))
     sets[np.abs(w).reshape(sets.shape).argmin(0)[columns], columns] = False
     return in_play
-
-
-def _has_ridge(objective: Objective) -> Array:
-    return objective.penalty.gradient(np.ones(objective.size)) > 0
 
 
 def _sparsest(objective: Objective, w: Array) -> Array:
     """Of the shifts that L1 cannot tell apart, the one that makes each column's lower median zero."""
     sets = w.reshape(objective.design.sets, -1)
     medians = np.sort(sets, axis=0)[(len(sets) - 1) // 2]
-    return np.ravel(sets - np.where(objective.design.shifts(~_has_ridge(objective)), medians, 0.0))
+    return np.ravel(
+        sets - np.where(objective.design.shifts(objective.penalty.diagonal(objective.size) == 0), medians, 0.0)
+    )
 
 
 def _centred(objective: Objective) -> tuple[Objective, Array]:

@@ -1,14 +1,18 @@
 """Stand-ins for the inverse Hessian, from cheap to exact. They steer; the exact gradient decides."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from lrcheck.model.arrays import Array, spread_rows
+from lrcheck.model.design import Design
 from lrcheck.model.objective import Objective
 
 MAX_INFLATION = 1e10  # past this variance inflation, a Hessian has too few digits left to steer by
+MAX_SINGLE_INFLATION = 1e4
+MOST_EXACT_WEIGHTS = 200
 CURVATURE_ROWS = 300  # enough for the mean curvature
 
 
@@ -18,7 +22,7 @@ class Inverse(NamedTuple):
 
 
 def by_matrix(objective: Objective, w: Array, single: bool = False) -> Inverse | None:
-    inverse = invert(objective.hessian(w, single), 1e4 if single else MAX_INFLATION)
+    inverse = invert(objective.hessian(w, single), MAX_SINGLE_INFLATION if single else MAX_INFLATION)
     return None if inverse is None else Inverse(inverse.dot, inverse.diagonal())
 
 
@@ -44,7 +48,7 @@ def by_diagonal(objective: Objective, w: Array) -> Inverse | None:
     some = objective.take(spread_rows(rows, CURVATURE_ROWS))
     # Along these axes, the sets of weights do not interact.
     bends, axes = np.linalg.eigh(some.design.ones().gram(some.curvatures(w)) / some.rows)
-    diagonal = np.outer(bends, spreads) + objective.penalty.gradient(np.ones(objective.size)).reshape(design.sets, -1)
+    diagonal = np.outer(bends, spreads) + objective.penalty.diagonal(objective.size).reshape(design.sets, -1)
     if not diagonal.min() > 0:
         return None
 
@@ -55,6 +59,50 @@ def by_diagonal(objective: Objective, w: Array) -> Inverse | None:
         return np.ravel(axes @ solution)
 
     return Inverse(times, np.ravel(np.square(axes) @ (1 / diagonal)))
+
+
+def whitening_of_columns(objective: Objective) -> Array | None:
+    """A basis in which the design's columns are orthonormal, with the ones first; None if they are dependent."""
+    design, squares = objective.design, np.zeros((objective.design.width,) * 2)
+    for block in objective.blocks():
+        squares += Design(block.design.X, None, design.intercept).gram(block.row_weights, single=True)
+    if invert(squares, MAX_SINGLE_INFLATION) is None:
+        return None
+    try:
+        return np.linalg.inv(np.linalg.cholesky(squares)).T
+    except np.linalg.LinAlgError:
+        return None
+
+
+def by_factors(objective: Objective, whitening: Array, w: Array) -> Inverse | None:
+    """For several sets of weights, at the cost of one.
+
+    A row's curvature depends only on its scores. So along the few directions that make the scores, this uses
+    the Hessian itself. Along the others it uses the mean curvature, which is exact for Gaussian columns.
+    """
+    design, sets = objective.design, objective.design.sets
+    scoring = np.c_[np.eye(design.width, 1), np.linalg.solve(whitening, w.reshape(sets, -1).T)]
+    basis = whitening @ np.linalg.qr(scoring, mode="complete")[0]
+    exact = min(scoring.shape[1] if w.any() else 1, design.width, MOST_EXACT_WEIGHTS // sets + 1)
+    some = objective.sample(max(objective.rows // 32, 40 * exact * sets, 4 * CURVATURE_ROWS))
+    curvatures = some.curvatures(w)
+    ridge = objective.penalty.diagonal(objective.size)[: design.width]
+    along = replace(
+        some.design, X=Design(some.design.X, None, design.intercept).times(basis.T[:exact]).T, intercept=False
+    )
+    inner = invert(along.gram(curvatures) + np.kron(np.eye(sets), basis.T[:exact] * ridge @ basis[:, :exact]))
+    bends, axes = np.linalg.eigh(some.design.ones().gram(curvatures) / objective.total_weight)
+    outer = 1 / (bends[:, None] + ridge @ np.square(basis))
+    if inner is None or not bends.min() > 0:
+        return None
+
+    def times(v: Array) -> Array:
+        turned = v.reshape(sets, -1) @ basis
+        solution = axes @ (outer * (axes.T @ turned))
+        solution[:, :exact] = (inner @ turned[:, :exact].ravel()).reshape(sets, exact)
+        return np.ravel(solution @ basis.T)
+
+    return Inverse(times, np.ravel(np.square(axes) @ outer @ np.square(basis).T))
 
 
 def by_products(objective: Objective, w: Array) -> Inverse | None:

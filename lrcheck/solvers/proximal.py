@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lrcheck.model.arrays import Array
+from lrcheck.model.design import BLOCK_CELLS
 from lrcheck.model.objective import Objective, Point
 from lrcheck.model.penalty import ElasticNet
 from lrcheck.solvers import steering
@@ -14,7 +15,8 @@ from lrcheck.solvers.run import Evidence, Run, Stage, Status, iterate, require_m
 
 FEWEST_CANDIDATES, MOST_CANDIDATES = 100, 500  # weights that may join a small model at once
 CANDIDATE_PULL = 0.5  # as a share of the L1 penalty, from which a weight may soon leave zero
-ROWS_PER_WEIGHT, SAMPLE_GROWTH = 20, 4
+SAMPLE_GROWTH = 4
+NARROW = 4  # a copy of the columns in use pays if there are this many times as many in all
 ROUGH_DAMPING, EXACT_DAMPING = 1e-6, 1e-12  # of the Hessian's diagonal; dependent columns make it singular
 TIE = 1e-11  # a pull this little above the L1 penalty is rounding
 MOST_FACES, MOST_HALVINGS = 200, 8
@@ -23,15 +25,32 @@ MOST_FACES, MOST_HALVINGS = 200, 8
 def proximal_newton(objective: Objective, start: Array | None, tol: float, max_iter: int, exact: bool = False) -> Run:
     """Stop when each weight is within `tol`, relative to its size. Zeros are exact."""
     large = objective.cells > steering.LARGE_CELLS
-    stages = _stages(objective, _Model(objective, exact or not large), start, tol)
+    stages = _on_few_columns(objective, start, tol, exact or not large)
     return iterate(stages, max_iter, label=("proximal Newton", "iteration") if large else None)
 
 
-def _stages(objective: Objective, model: "_Model", start: Array | None, tol: float) -> Iterator[Stage]:
+def _on_few_columns(objective: Objective, start: Array | None, tol: float, exact: bool) -> Iterator[Stage]:
+    """While most weights are zero, solve on the others' columns, and read all the columns only to check."""
     point, losses = steering.first_point(objective, start, None)
-    calls, previous, rate = len(losses), math.inf, steering.UNKNOWN_RATE
+    calls = len(losses)
+    yield Stage(point.w, losses, calls, calls)
+    while objective.cells > BLOCK_CELLS and NARROW * (chosen := _candidates(objective, point)).sum() < objective.size:
+        narrow, kept = objective.narrowed(chosen)
+        for stage in _stages(narrow, Point(point.w[kept], point.loss, point.gradient[kept]), tol, exact, calls):
+            w, calls = np.zeros(objective.size), stage.evaluations
+            w[kept] = stage.w
+            yield Stage(w, stage.losses, calls, calls)
+            if stage.claim:
+                break
+        point, calls = objective.evaluate(w), calls + 1
+        if not objective.penalty.least_slope(w, point.gradient)[~kept].any():
+            yield Stage(w, [], calls, calls, stage.claim, Evidence(objective, w, point.gradient))
+    yield from _stages(objective, point, tol, exact, calls)
+
+
+def _stages(objective: Objective, point: Point, tol: float, exact: bool, calls: int) -> Iterator[Stage]:
+    model, previous, rate = _Model(objective, exact), math.inf, steering.UNKNOWN_RATE
     while True:
-        yield Stage(point.w, losses, calls, calls)
         step, decrement = model.step(point)
         last_rate, rate = rate, decrement / previous if previous < math.inf else steering.UNKNOWN_RATE
         if decrement < steering.CERTIFIABLE * objective.heft:
@@ -49,7 +68,8 @@ def _stages(objective: Objective, model: "_Model", start: Array | None, tol: flo
             model.refine()
         else:
             model.learn(point, moved)
-        point, previous, losses = moved or point, decrement or math.inf, [(moved or point).loss]
+        point, previous = moved or point, decrement or math.inf
+        yield Stage(point.w, [point.loss], calls, calls)
 
 
 class _Model:
@@ -59,8 +79,7 @@ class _Model:
     """
 
     def __init__(self, objective: Objective, exact: bool) -> None:
-        assert isinstance(objective.penalty, ElasticNet)
-        self.objective, self.l1, self.exact = objective, objective.penalty.l1, exact
+        self.objective, self.l1, self.exact = objective, objective.penalty.corners(objective.size), exact
         self.chosen, self.hessian = np.zeros(objective.size, bool), np.zeros((0, 0))
         self.updates, self._growth, self._sampled = 0, 1, False
 
@@ -98,22 +117,25 @@ class _Model:
 
     def _renew(self, point: Point) -> None:
         objective = self.objective
-        self.chosen, self.updates = self._candidates(point), 0
+        self.chosen, self.updates = _candidates(objective, point), 0
         require_matrix(size := int(self.chosen.sum()), "An L1 penalty that leaves so many weights")
-        count = self._growth * max(objective.rows // 32, ROWS_PER_WEIGHT * size, 1)
+        count = self._growth * steering.sample_size(objective.rows, size)
         self._sampled = not self.exact and 2 * count < objective.rows
         part = objective.sample(count) if self._sampled else objective
         self.hessian = part.gram_among(self.chosen, part.curvatures(point.w), single=not self.exact)
 
-    def _candidates(self, point: Point) -> Array:
-        chosen: Array = (point.w != 0) | (self.l1 == 0)
-        if len(chosen) <= FEWEST_CANDIDATES:
-            return np.ones_like(chosen)
-        pulls = np.where(chosen, 0.0, np.abs(point.gradient) / self.l1)
-        affordable = np.clip(self.objective.rows // ROWS_PER_WEIGHT, FEWEST_CANDIDATES, MOST_CANDIDATES)
-        strongest = np.argsort(-pulls)[: max(affordable, chosen.sum())]
-        chosen[strongest[pulls[strongest] > CANDIDATE_PULL]] = True
-        return chosen
+
+def _candidates(objective: Objective, point: Point) -> Array:
+    """The weights that are not zero, and those that are pulled hardest to leave it."""
+    l1 = objective.penalty.corners(objective.size)
+    chosen: Array = (point.w != 0) | (l1 == 0)
+    if len(chosen) <= FEWEST_CANDIDATES:
+        return np.ones_like(chosen)
+    pulls = np.where(chosen, 0.0, np.abs(point.gradient) / l1)
+    affordable = np.clip(objective.rows // steering.ROWS_PER_WEIGHT, FEWEST_CANDIDATES, MOST_CANDIDATES)
+    strongest = np.argsort(-pulls)[: max(affordable, chosen.sum())]
+    chosen[strongest[pulls[strongest] > CANDIDATE_PULL]] = True
+    return chosen
 
 
 def _minimum(hessian: Array, gradient: Array, l1: Array, start: Array) -> Array:

@@ -14,11 +14,16 @@ from lrcheck.solvers.line_search import line_search, reach
 
 LARGE_CELLS = 20_000  # from here on, arithmetic costs more than the calls that ask for it
 WIDE = 100  # past this many weights, one Hessian costs as much as a whole run without it
-MATRIX_FREE = 500  # from this many weights, try without a d-by-d matrix first
+MATRIX_FREE_COLUMNS, MATRIX_FREE_WEIGHTS = 500, 2000
+SAMPLED, ROWS_PER_WEIGHT = 32, 20  # a sample has one row in so many, and at least so many for each weight
+FACTORED = 30  # past this many weights of several classes, a factored Hessian pays
+LARGE_FALL = 0.005  # of the loss, in a step after which the curvature is no longer the same
 SLOW_RATE = 0.1  # an exact Newton step near a finite optimum shrinks the decrement by more
 UNKNOWN_RATE = 0.9  # at which the decrement is taken to shrink, until two have been seen
 CERTIFIABLE = 5e-5  # a Newton decrement that the certificate accepts, even from a sample of the rows
 MOST_ROUGH_HESSIANS, MOST_SAMPLE_STEPS = 20, 12
+
+Guide = Callable[[Array], Inverse | None]
 
 
 class Steering:
@@ -87,18 +92,22 @@ class Thrifty(Steering):
 
     def __init__(self, objective: Objective) -> None:
         super().__init__(objective)
-        self._cheap: list[Callable[[Array], Inverse | None]]
-        self._cheap = [partial(inverses.by_matrix, objective, single=True)] * MOST_ROUGH_HESSIANS
-        count = max(objective.rows // 32, 20 * objective.size)
+        rough: Guide = partial(inverses.by_matrix, objective, single=True)
+        self._cheap = self._first_guides() + [rough] * MOST_ROUGH_HESSIANS
+
+    def _first_guides(self) -> list[Guide]:
+        """What costs less than any Hessian of all the rows. A sample also gives a `guess`."""
+        objective = self.objective
+        count = sample_size(objective.rows, objective.size)
         if objective.design.is_mixed:
-            return
+            return []
         if objective.size > WIDE:
-            self._cheap.insert(0, partial(inverses.by_diagonal, objective))
-        elif objective.rows >= 4 * count:
-            sample = objective.sample(count).folded()
-            self.guess = _rough_optimum(sample, noise=objective.total_weight / count * sample.size)
-            if self.guess is not None:
-                self._cheap.insert(0, partial(inverses.by_matrix, sample))
+            return [partial(inverses.by_diagonal, objective)]
+        if objective.rows < 4 * count:
+            return []
+        sample = objective.sample(count).folded()
+        self.guess = _rough_optimum(sample, noise=objective.total_weight / count * sample.size)
+        return [] if self.guess is None else [partial(inverses.by_matrix, sample)]
 
     def renew(self, w: Array) -> None:
         self.secants, self.inverse = [], self._cheap.pop(0)(w) if self._cheap else None
@@ -116,12 +125,50 @@ class Thrifty(Steering):
         self.secants.append((after.w - before.w, after.gradient - before.gradient))
 
 
+class Factored(Thrifty):
+    """For large data with many classes: a factored Hessian, which is cheap enough to renew while the loss falls."""
+
+    def __init__(self, objective: Objective, whitening: Array) -> None:
+        super().__init__(objective)
+        self._factored, self._is_early = partial(inverses.by_factors, objective, whitening), True
+
+    def _first_guides(self) -> list[Guide]:
+        return []
+
+    def renew(self, w: Array) -> None:
+        self.secants, self.inverse = [], self._factored(w) if self._is_early else None
+        self._is_early = False
+        if self.inverse is None:
+            super().renew(w)
+
+    def learn(self, before: Point, after: Point, settling: bool) -> None:
+        super().learn(before, after, settling)
+        if after.loss < (1 - LARGE_FALL) * before.loss:
+            self.inverse, self._is_early = None, True
+
+
 def by_matrices(objective: Objective) -> Steering:
-    return Thrifty(objective) if objective.cells > LARGE_CELLS else Steering(objective)
+    if objective.cells <= LARGE_CELLS:
+        return Steering(objective)
+    design = objective.design
+    many = design.sets > 1 and design.size > FACTORED and not design.is_mixed
+    has_cheap_sample = design.size <= WIDE and design.rows // SAMPLED >= ROWS_PER_WEIGHT * design.size
+    if many and not has_cheap_sample and (whitening := inverses.whitening_of_columns(objective)) is not None:
+        return Factored(objective, whitening)
+    return Thrifty(objective)
+
+
+def sample_size(rows: int, weights: int) -> int:
+    return max(rows // SAMPLED, ROWS_PER_WEIGHT * weights, 1)
+
+
+def is_too_wide(objective: Objective) -> bool:
+    """Whether to try without the Hessian as a matrix first."""
+    return objective.design.width >= MATRIX_FREE_COLUMNS or objective.size >= MATRIX_FREE_WEIGHTS
 
 
 def quickest(objective: Objective) -> Steering:
-    return MatrixFree(objective) if objective.size >= MATRIX_FREE else by_matrices(objective.compact())
+    return MatrixFree(objective) if is_too_wide(objective) else by_matrices(objective.compact())
 
 
 def first_point(objective: Objective, start: Array | None, guess: Array | None) -> tuple[Point, list[float]]:
