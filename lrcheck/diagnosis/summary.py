@@ -63,8 +63,8 @@ def _sklearn_optimum(land: Landscape) -> Array | None:
     """Under its default ridge, which spares the intercept. None if that is the user's own problem."""
     objective = land.problem.objective
     theirs = land.problem.with_ridge(SKLEARN_L2, spared=intercept_index(land.problem)).objective
-    ridges = [each.penalty.diagonal(objective.size) for each in (objective, theirs)]
-    if objective.lacks_a_class or np.array_equal(*ridges):
+    own_ridge, their_ridge = (each.penalty.diagonal(objective.size) for each in (objective, theirs))
+    if objective.lacks_a_class or np.array_equal(own_ridge, their_ridge):
         return None
     found = find_optimum(theirs)
     return found.run.w if found.status == Status.CONVERGED else None
