@@ -107,3 +107,14 @@ def test_a_missing_argument_gets_the_usage():
 def test_help_in_python_needs_no_pytest():
     code = "import sys; sys.modules['pytest'] = None; import lrcheck; help(lrcheck)"
     assert "read_table" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+
+
+def test_softmax_l1_and_class_weights():
+    found = parsed(run("fit iris --multiclass --l1 1 --class-weight Setosa=2,virginica=0.5 --json"))
+    assert (found["status"], found["classes"]) == ("converged", ["setosa", "versicolor", "virginica"])
+    assert found["class_weight"] == {"setosa": 2, "versicolor": 1, "virginica": 0.5}
+    assert found["coef"]["setosa"]["sepal_length"] == 0 > found["coef"]["setosa"]["petal_length"]
+    line = "diagnose iris --multiclass --standardize --l2 1 --class-weight balanced --step 0.5 --json"
+    assert parsed(run(line))["steps"][0]["verdict"] == "diverges"
+    refused = run("compare iris --class-weight virginica:2")
+    assert (refused.returncode, "as in yes=3,no=1" in refused.stderr) == (2, True)

@@ -161,6 +161,7 @@ def test_what_was_used_is_stated(read):
         "target": "cured",
         "positive": "no",
         "negative": ["yes"],
+        "classes": ["yes", "no"],
         "features": ["age", "dose"],
         "weight": None,
         "baselines": {},
@@ -398,3 +399,23 @@ def test_libsvm(read, form):
     assert read("\n".join(["-1"] * 9 + lines)).X.shape == (17, 4)
     with pytest.raises(ValueError, match="line 4 is not"):
         read("\n".join([*lines[:3], "1 2:1 1:1", *lines[3:]]))
+
+
+def test_a_target_with_several_classes():
+    frame = pd.DataFrame({"x": [1.0, 2, 3, 4], "flag": [0, 1, 0, 1], "Class": [10, 2, None, 7], "hue": list("rgbg")})
+    data = lrcheck.read_table(frame, multiclass=True, exclude="hue")
+    assert (data.y.tolist(), data.classes, data.features) == ([10, 2, 7], ("2", "7", "10"), ("x", "flag"))
+    assert data.code("10.0") == 10
+    assert "Class in 2, 7 and 10" in str(data)
+    data = lrcheck.read_table(frame, "hue", features="x", multiclass=True)
+    assert (data.y.tolist(), data.classes, data.code("G")) == (list("rgbg"), ("b", "g", "r"), "g")
+    with pytest.raises(lrcheck.InputError, match="--target"):
+        lrcheck.read_table(frame[["x", "hue"]], multiclass=True)
+    with pytest.raises(lrcheck.InputError, match="choose one"):
+        lrcheck.read_table(frame, "hue", "g", multiclass=True)
+
+
+def test_a_class_is_found_by_the_files_label():
+    assert [lrcheck.read_table("iris2").code(label) for label in ("versicolor", "Virginica")] == [1, 0]
+    with pytest.raises(lrcheck.InputError, match="one class here"):
+        lrcheck.read_table("iris").code("setosa")

@@ -23,6 +23,8 @@ def in_panel(panel: str, text: str, *names: str) -> Any:
 
 _data, _model, _descent = (functools.partial(in_panel, panel) for panel in ("Data", "Model", "Descent"))
 
+L1 = Annotated[float, _model("Lasso strength: adds l1 * |w|_1 to the summed loss.")]
+
 
 @dataclass
 class Data:
@@ -44,6 +46,7 @@ class Data:
 @dataclass
 class WeightedData(Data):
     weight: Annotated[str | None, _data("The column that says how many times each row counts.")] = None
+    multiclass: Annotated[bool, _data("Keep all the target's classes, and use softmax.", "--multiclass")] = False
 
 
 @dataclass
@@ -51,6 +54,7 @@ class Model:
     intercept: Annotated[bool, _model("Fit an intercept. Default: yes.")] = True
     l2: Annotated[float, _model("Ridge strength: adds l2/2 * |w|^2 to the summed loss.")] = 0.0
     penalize_intercept: Annotated[bool, _model("Include the intercept in the ridge.", "--penalize-intercept")] = False
+    class_weight: Annotated[str | None, _model("balanced, or a weight for each class, as yes=3,no=1.")] = None
     reduction: Annotated[str, _model("sum (default) or mean: which gradient a step multiplies.")] = "sum"
     tol: Annotated[float | None, _model("The stopping tolerance, per row.")] = None
     max_iter: Annotated[int | None, _model("The most iterations.")] = None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from lrcheck.model.arrays import EPS, Array
 from lrcheck.model.inputs import require_choice, require_count, require_number
 from lrcheck.model.objective import Objective
 from lrcheck.results import InputError
-from lrcheck.solvers.run import ESCAPED_LOSS, Run, Stage, Status, iterate
+from lrcheck.solvers.run import ESCAPED_LOSS, Course, Run, Stage, Status
 
 STOPS = ("gradient", "loss_change")
 
@@ -125,7 +124,9 @@ def default_epochs(objective: Objective) -> int:
 
 
 def descend(objective: Objective, w: Array, descent: Descent, max_iter: int, deadline: float = math.inf) -> Run:
-    return iterate(_stretches(objective, w, descent, max_iter), max_iter, deadline, ("gradient descent", "update"))
+    return Course(max_iter, deadline, ("gradient descent", "update")).follow(
+        _stretches(objective, w, descent, max_iter)
+    )
 
 
 def _stretches(objective: Objective, w: Array, descent: Descent, max_iter: int) -> Iterator[Stage]:
@@ -146,25 +147,29 @@ def _stretches(objective: Objective, w: Array, descent: Descent, max_iter: int) 
 
 
 def stochastic_descent(
-    objective: Objective, w: Array, step: float | None, batch_size: int, seed: int, tol: float
-) -> Iterator[Stage]:
-    """Each epoch visits the rows in a new order, with a smaller step, and answers with its mean iterate."""
+    objective: Objective, w: Array, step: float | None, batch_size: int, seed: int, tol: float, course: Course
+) -> Run:
+    """Each epoch visits the rows in a new order, with a smaller step, and answers with its mean iterate.
+
+    This is a plain loop and no generator, so that `check` can watch it as it does a user's.
+    """
     batch_size = min(require_count("batch_size", batch_size), objective.rows)
     generator = np.random.default_rng(require_count("seed", seed, least=0))
     batches = -(-objective.rows // batch_size)
     if step is None:
         steepest_row = (_most_curvatures(objective) * objective.design.squared_norms()).max()
         step = 1 / ((lipschitz(objective) + batches * steepest_row) or 1.0)
-    yield Stage(w, [float(objective.loss(w))], 1, 0)
-    for epoch in itertools.count():
+    run, epoch = course.ends_at(Stage(w, [float(objective.loss(w))], 1, 0)), 0
+    while run is None:
         order, rate, mean = generator.permutation(objective.rows), step / (1 + epoch * batches / 100), 0 * w
         for first in range(0, objective.rows, batch_size):
             batch = objective.take(order[first : first + batch_size])
             w = w + rate * (batches * batch.rows_downhill(w) - objective.penalty.gradient(w))
             mean += w / batches
-        point, claim = objective.evaluate(mean), None
+        point, claim, epoch = objective.evaluate(mean), None, epoch + 1
         if not point.loss < ESCAPED_LOSS:
             claim = Status.DIVERGED
         elif np.linalg.norm(point.gradient) <= tol * objective.total_weight:
             claim = Status.CONVERGED
-        yield Stage(mean, [point.loss], epoch + 2, (epoch + 1) * (batches + 1), claim)
+        run = course.ends_at(Stage(mean, [point.loss], epoch + 1, epoch * (batches + 1), claim))
+    return run

@@ -9,7 +9,7 @@ from lrcheck.model.arrays import Array
 from lrcheck.model.objective import Objective
 from lrcheck.solvers.line_search import line_search
 from lrcheck.solvers.proximal import proximal_newton
-from lrcheck.solvers.run import Evidence, Run, Stage, Status, iterate
+from lrcheck.solvers.run import Course, Evidence, Run, Stage, Status
 from lrcheck.solvers.steering import CERTIFIABLE, SLOW_RATE, UNKNOWN_RATE, Steering, at_rounding, first_point, quickest
 
 TOL = 1e-7
@@ -32,7 +32,7 @@ def newton(steering: Steering, start: Array | None, tol: float, max_iter: int) -
     optimum at infinity.
     """
     label = ("Newton's method", "iteration") if steering.is_slow else None
-    return iterate(_stages(steering, start, tol), max_iter, label=label)
+    return Course(max_iter, label=label).follow(_stages(steering, start, tol))
 
 
 def _stages(steering: Steering, start: Array | None, tol: float) -> Iterator[Stage]:

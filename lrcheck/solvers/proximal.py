@@ -11,7 +11,7 @@ from lrcheck.model.objective import Objective, Point
 from lrcheck.model.penalty import ElasticNet
 from lrcheck.solvers import steering
 from lrcheck.solvers.line_search import backtrack
-from lrcheck.solvers.run import Evidence, Run, Stage, Status, iterate, require_matrix
+from lrcheck.solvers.run import Course, Evidence, Run, Stage, Status, require_matrix
 
 FEWEST_CANDIDATES, MOST_CANDIDATES = 100, 500  # weights that may join a small model at once
 CANDIDATE_PULL = 0.5  # as a share of the L1 penalty, from which a weight may soon leave zero
@@ -26,7 +26,7 @@ def proximal_newton(objective: Objective, start: Array | None, tol: float, max_i
     """Stop when each weight is within `tol`, relative to its size. Zeros are exact."""
     large = objective.cells > steering.LARGE_CELLS
     stages = _on_few_columns(objective, start, tol, exact or not large)
-    return iterate(stages, max_iter, label=("proximal Newton", "iteration") if large else None)
+    return Course(max_iter, label=("proximal Newton", "iteration") if large else None).follow(stages)
 
 
 def _on_few_columns(objective: Objective, start: Array | None, tol: float, exact: bool) -> Iterator[Stage]:

@@ -15,7 +15,7 @@ from lrcheck.model.problem import Problem
 from lrcheck.results import InputError
 from lrcheck.solvers import descent, newton, peers
 from lrcheck.solvers.minimize import minimize
-from lrcheck.solvers.run import Run, Unsupported, iterate
+from lrcheck.solvers.run import Course, Run, Unsupported
 
 
 class Promise(Enum):
@@ -73,8 +73,8 @@ def _descent(task: Task) -> Run:
 
 def _stochastic_descent(task: Task) -> Run:
     batch_size, seed = task.options.get("batch_size", 32), task.options.get("seed", 0)
-    epochs = descent.stochastic_descent(*task.compact_start, task.step, batch_size, seed, task.tol)
-    return iterate(epochs, task.max_iter, task.deadline, ("stochastic gradient descent", "epoch"))
+    course = Course(task.max_iter, task.deadline, ("stochastic gradient descent", "epoch"))
+    return descent.stochastic_descent(*task.compact_start, task.step, batch_size, seed, task.tol, course)
 
 
 def _scipy(method: str, task: Task) -> Run:

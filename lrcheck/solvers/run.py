@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -68,29 +69,34 @@ class Run(NamedTuple):
         return Run(w, then.claim, len(history) - 1, calls, calls, history)
 
 
-def iterate(
-    stages: Iterator[Stage], max_iter: int, deadline: float = math.inf, label: tuple[str, str] | None = None
-) -> Run:
-    """Follow a method until its own rule, the budget or the clock ends it.
+@dataclass
+class Course:
+    """One run's record, and every way in which it can end: the method's own rule, the budget or the clock."""
 
-    A method is a generator, whose variables are its state. `deadline` is on the clock of `time.monotonic`.
-    With a `label`, which names the method and one of its iterations, progress is reported.
-    """
-    history: list[float] = []
-    while True:
-        stage = next(stages)
-        history.extend(stage.losses)
-        done, claim = len(history) - 1, stage.claim
-        if claim is None and done >= max_iter:
+    max_iter: int
+    deadline: float = math.inf  # on the clock of `time.monotonic`
+    label: tuple[str, str] | None = None  # the method and one of its iterations, if progress is to be reported
+    history: list[float] = field(default_factory=list)
+
+    def follow(self, stages: Iterator[Stage]) -> Run:
+        """Run a method that is a generator, whose variables are its state."""
+        while not (run := self.ends_at(next(stages))):
+            pass
+        return run
+
+    def ends_at(self, stage: Stage) -> Run | None:
+        self.history.extend(stage.losses)
+        done, claim = len(self.history) - 1, stage.claim
+        if claim is None and done >= self.max_iter:
             claim = Status.MAX_ITER
-        if claim is None and done and time.monotonic() > deadline:
+        if claim is None and done and time.monotonic() > self.deadline:
             claim = Status.OUT_OF_TIME
         if claim is not None:
-            return Run(
-                stage.w, claim, done, stage.evaluations, stage.gradient_evaluations, history, None, stage.evidence
-            )
-        if label and done:
-            report_progress(*label, done, max_iter)
+            counts = done, stage.evaluations, stage.gradient_evaluations
+            return Run(stage.w, claim, *counts, self.history, evidence=stage.evidence)
+        if self.label and done:
+            report_progress(*self.label, done, self.max_iter)
+        return None
 
 
 def report_progress(method: str, unit: str, done: int, most: int) -> None:

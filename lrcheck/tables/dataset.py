@@ -17,7 +17,7 @@ from lrcheck.results import InputError, Result, counted, listing, paragraph
 from lrcheck.tables.cells import NUMBER_LIKE, Format, Table
 from lrcheck.tables.columns import Column, Kind, key, read_column
 from lrcheck.tables.files import read_source
-from lrcheck.tables.target import only_two_valued, outcomes
+from lrcheck.tables.target import class_labels, find_label, only_two_valued, outcomes, usually_named
 
 PRESETS = {"iris": (0, "virginica"), "iris2": (50, "versicolor")}  # the first row, and the positive class
 
@@ -27,11 +27,12 @@ Names = str | int | Sequence[str | int]
 @dataclass(frozen=True, repr=False, eq=False)
 class Dataset(Result):
     X: pd.DataFrame
-    y: Array  # 1.0 for the positive class
+    y: Array  # 1.0 for the positive class; with `multiclass`, the labels
     sample_weight: Array | None
     target: str
-    positive: str
+    positive: str | None  # None with `multiclass`
     negative: tuple[str, ...]
+    classes: tuple[str, ...]  # the name of each value of y, in sorted order
     weight: str | None
     baselines: dict[str, str]  # for each category, the level that has no column
     merged: tuple[str, ...]  # spellings that were read as another level
@@ -47,14 +48,28 @@ class Dataset(Result):
     def rows(self) -> int:
         return len(self.y)
 
+    def code(self, label: str) -> Any:
+        """The value of y that stands for one of the file's labels, as a key for `class_weight`."""
+        if self.positive is None:
+            return np.unique(self.y).tolist()[self.classes.index(find_label(label, self.classes, self.target))]
+        if find_label(label, (*self.negative, self.positive), self.target) == self.positive:
+            return 1.0
+        if len(self.negative) > 1:
+            raise InputError(f"{listing(self.negative)} are one class here; give a weight to {self.positive} alone.")
+        return 0.0
+
     def _fields(self) -> dict[str, Any]:
         names = [field.name for field in fields(self) if field.name not in ("X", "y", "sample_weight")]
         return {name: getattr(self, name) for name in (*names, "features", "rows")}
 
     def _text(self) -> str:
         features = listing(map(_spoken, self.features), 60) or "the intercept alone"
-        text = f"Used {counted(self.rows, 'row')}: {_spoken(self.target)} = {self.positive} against "
-        text += f"{listing(self.negative, 3) or 'nothing'}, on {'standardised ' if self.standardized else ''}{features}"
+        if self.positive is None:
+            contest = f"in {listing(self.classes)}"
+        else:
+            contest = f"= {self.positive} against {listing(self.negative, 3) or 'nothing'}"
+        text = f"Used {counted(self.rows, 'row')}: {_spoken(self.target)} {contest}"
+        text += f", on {'standardised ' if self.standardized else ''}{features}"
         text += f", weighted by {_spoken(self.weight)}." if self.weight else "."
         if self.baselines:
             text += (
@@ -75,6 +90,7 @@ def read_table(
     categorical: Names = (),
     standardize: bool = False,
     *,
+    multiclass: bool = False,
     exclude: Names = (),
     weight: str | int | None = None,
     header: bool | None = None,
@@ -87,8 +103,11 @@ def read_table(
 ) -> Dataset:
     """Read a path, "-" for standard input, a DataFrame, "iris" or "iris2".
 
-    With `weight`, pass the result's `sample_weight` to the fit, beside its `X` and `y`.
+    With `weight`, pass the result's `sample_weight` to the fit, beside its `X` and `y`. With `multiclass`, the target
+    keeps all its classes; pass `multiclass=True` to the fit too.
     """
+    if multiclass and positive is not None:
+        raise InputError("--positive sets one class against the rest, and --multiclass keeps them all; choose one.")
     delimiter = "\t" if delimiter in ("\\t", "tab") else delimiter
     form = Format(header, require_count("skip", skip, least=0), delimiter, decimal, thousands, encoding, sheet)
     if isinstance(source, str) and source in PRESETS:
@@ -112,7 +131,9 @@ def read_table(
         read = pool.map(lambda name: read_column(name, cells[name], form, name in categories), names)
         columns = dict(zip(names, read))
 
-    target = target or only_two_valued([c for name, c in columns.items() if name not in {weight, *chosen}], table)
+    if not target:
+        candidates = [column for name, column in columns.items() if name not in {weight, *chosen}]
+        target = usually_named(candidates) if multiclass else only_two_valued(candidates, table)
     if columns[target].kind == Kind.DATES:  # as labels, dates are words like any others
         columns[target] = read_column(target, cells[target], form, category=True)
     if features is None:
@@ -127,12 +148,17 @@ def read_table(
     kept = _complete_rows(used, notes)
     if not kept.all():
         used = {name: replace(column, values=column.values[kept]) for name, column in used.items()}
-    y, positive, negative = outcomes(used[target], positive, replace(table, places=table.places[kept]))
+    negative: tuple[str, ...] = ()
+    if multiclass:
+        (y, classes), positive = class_labels(used[target]), None
+    else:
+        y, positive, negative = outcomes(used[target], positive, replace(table, places=table.places[kept]))
+        classes = (" or ".join(negative), positive)
     X, baselines = _design([used[name] for name in chosen], len(y), notes, standardize)
     merged = tuple(f"{spelling} in {_spoken(name)}" for name, column in used.items() for spelling in column.merged)
     weights, lost = used[weight].values if weight else None, len(kept) - len(y)
     return Dataset(
-        X, y, weights, target, positive, negative, weight, baselines, merged, lost, tuple(notes), standardize
+        X, y, weights, target, positive, negative, classes, weight, baselines, merged, lost, tuple(notes), standardize
     )
 
 

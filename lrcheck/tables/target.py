@@ -1,5 +1,7 @@
 """Which column is the target, and which of its labels is positive."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -13,6 +15,7 @@ USUAL_NAMES = ("y", "target", "label", "outcome", "response")
 MOST_LABELS = 5  # two, and a few codes such as 9 for unknown
 ROWS_PER_STRAY = 20
 FEWEST_ROWS = 8  # below this, one cell is not rare
+LARGEST_WHOLE = 2**53
 
 
 def only_two_valued(columns: list[Column], table: Table) -> str:
@@ -42,9 +45,38 @@ def only_two_valued(columns: list[Column], table: Table) -> str:
     if not candidates:
         raise InputError(
             f"No column has exactly two values. Choose one of {listing((repr(c.name) for c in columns), 30)} with "
-            "--target, and its positive class with --positive."
+            "--target, and its positive class with --positive, or all its classes with --multiclass."
         )
     return candidates[0]
+
+
+def usually_named(columns: list[Column]) -> str:
+    """With several classes, the values do not tell a target from a category, so only its name can."""
+    candidates = [column.name for column in columns if key(column.name) in (*USUAL_NAMES, "class")]
+    if len(candidates) != 1:
+        names = listing((repr(column.name) for column in columns), 30)
+        raise InputError(f"With --multiclass, choose the column of classes with --target: one of {names}.")
+    return candidates[0]
+
+
+def class_labels(column: Column) -> tuple[Array, tuple[str, ...]]:
+    """Each row's label, as a number if the column holds numbers; and the labels in sorted order."""
+    labels, codes = column.coded()
+    if column.levels:
+        return np.array(labels)[codes], tuple(sorted(labels))
+    whole = (column.values % 1 == 0).all() and np.abs(column.values).max() < LARGEST_WHOLE
+    return column.values.astype(int) if whole else column.values, tuple(labels)
+
+
+def find_label(wanted: object, labels: Sequence[str], column: str) -> str:
+    """The label as the file spells it."""
+    text, numbers = str(wanted), pd.to_numeric(list(labels), errors="coerce")
+    number = pd.to_numeric(text, errors="coerce")
+    alike = [label for label, value in zip(labels, numbers) if value == number or key(label) == key(text)]
+    matches = [text] if text in labels else alike
+    if len(matches) != 1:
+        raise InputError(f"Column {column!r} has no label {wanted!r}; it has {listing(map(repr, labels))}.")
+    return matches[0]
 
 
 def outcomes(column: Column, positive: object, table: Table) -> tuple[Array, str, tuple[str, ...]]:
@@ -52,18 +84,13 @@ def outcomes(column: Column, positive: object, table: Table) -> tuple[Array, str
     labels, codes = column.coded()
     numbers = pd.to_numeric(labels, errors="coerce")
     if positive is not None:
-        wanted, number = str(positive), pd.to_numeric(str(positive), errors="coerce")
-        alike = [label for label, value in zip(labels, numbers) if value == number or key(label) == key(wanted)]
-        matches = [wanted] if wanted in labels else alike
-        if len(matches) != 1:
-            raise InputError(f"Column {column.name!r} has no label {positive!r}; it has {listing(map(repr, labels))}.")
-        chosen = matches[0]
+        chosen = find_label(positive, labels, column.name)
     elif len(labels) > 2:
         rarest = int(np.bincount(codes).argmin())
         raise InputError(
             f"Column {column.name!r} has {len(labels):,} labels ({listing(map(repr, labels), 5)}); the rarest, "
-            f"{labels[rarest]!r}, is at {table.place(int((codes == rarest).argmax()))}. Correct it, or set one "
-            "class against the rest with --positive."
+            f"{labels[rarest]!r}, is at {table.place(int((codes == rarest).argmax()))}. Correct it, set one "
+            "class against the rest with --positive, or keep them all with --multiclass."
         )
     elif len(labels) == 1 and key(labels[0]) in ("0", "-1", "no", "false"):
         return np.zeros(len(codes)), "1", tuple(labels)
