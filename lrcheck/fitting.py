@@ -256,6 +256,7 @@ def _is_repelled(objective: Objective, run: Run, best: Array) -> bool:
 
 def judge(problem: Problem, method: str, run: Run, best: Optimum) -> Fit:
     status, distance, steps = best.status, math.nan, counted(run.iterations, "iteration")
+    has_step = SOLVERS[method].promise in (Promise.UPDATES, Promise.NEIGHBOURHOOD)
     if best.status == Status.CONVERGED:
         distance = 0.0 if run is best.run else optimum.distance(problem.objective, run.w, best.run.w)
         status = Status.STALLED if run.claim == Status.CONVERGED else run.claim
@@ -270,9 +271,7 @@ def judge(problem: Problem, method: str, run: Run, best: Optimum) -> Fit:
             Status.LOSS_ROSE: f"{method} stopped at a rise in the loss after {steps}, {away}. "
             "lrcheck.diagnose tells whether the rise was harmless.",
             Status.DIVERGED: f"{method} does not settle at the optimum (stopped after {steps})."
-            + (
-                " The step is too large; lrcheck.diagnose gives the limit." if "step" in SOLVERS[method].options else ""
-            ),
+            + (" The step is too large; lrcheck.diagnose gives the limit." if has_step else ""),
         }.get(status, f"{method} stopped after {steps}, {away}. Lower tol, standardise the columns, or use newton.")
     else:
         message = best.obstacle(problem) or f"Newton's method found no optimum in {steps}."

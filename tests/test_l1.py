@@ -96,6 +96,13 @@ def test_copies_of_a_column_matter_only_if_it_is_used():
     assert (copied.status, copied.dependent) == ("rank_deficient", ("x4", "x5"))
 
 
+@pytest.mark.parametrize("gap", [1e-4, 1e-7, 1e-9])
+def test_of_two_near_copies_one_is_chosen(gap):
+    X, y = iris2(standardize=True)
+    fit = lrcheck.fit(np.c_[X, X[:, 3] + gap * X[:, 1]], y, l1=6)
+    assert (fit.converged, np.count_nonzero(fit.coef[3:])) == (True, 1)
+
+
 def test_copies_that_are_just_held_at_zero_are_unique():
     fit = lrcheck.fit([[1.0, 1.0], [-1.0, -1.0]], [1, 0], l1=1)
     assert (fit.converged, fit.coef.tolist()) == (True, [0, 0])

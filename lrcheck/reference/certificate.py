@@ -13,6 +13,7 @@ import numpy as np
 
 from lrcheck.model.arrays import Array, spread_rows
 from lrcheck.model.objective import Objective
+from lrcheck.reference.columns import coordinates, local_basis
 from lrcheck.solvers import inverses
 
 NEAR = 1e-3  # standard errors
@@ -49,6 +50,16 @@ def _holds(part: Objective, w: Array, gradient: Array, among: Array | None) -> b
         return bool(np.linalg.cholesky(slack)[-1, -1] > 0)
     except np.linalg.LinAlgError:
         return False
+
+
+def certify_whitened(objective: Objective, w: Array, usable: Array, tilt: Array | None = None) -> bool:
+    """The same test on the usable weights, in the basis that suits it best. `tilt`.w is added to the loss."""
+    if not usable.any():
+        return True
+    basis = local_basis(objective, w, usable, squared=True)
+    work, u = objective.rebased(basis), coordinates(basis, w)
+    gradient = -work.downhill(u) if tilt is None else tilt @ basis - work.downhill(u)
+    return len(u) == usable.sum() and certify(work, u, gradient)
 
 
 def certify_by_products(objective: Objective, w: Array, gradient: Array) -> bool:

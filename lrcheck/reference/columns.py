@@ -95,6 +95,11 @@ def local_basis(objective: Objective, w: Array, usable: Array | None = None, squ
     return whiten(objective, factors, usable).basis
 
 
+def coordinates(basis: Array, w: Array) -> Array:
+    kept = basis.any(1)
+    return np.linalg.solve(basis[kept], w[kept])
+
+
 def _triangle(matrix: Array) -> Array:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 

@@ -10,8 +10,8 @@ import numpy as np
 from lrcheck.model.arrays import Array
 from lrcheck.model.objective import Objective
 from lrcheck.model.problem import Problem
-from lrcheck.reference.certificate import certify, certify_by_products
-from lrcheck.reference.columns import Whitening, even_rows, local_basis, whiten
+from lrcheck.reference.certificate import certify, certify_by_products, certify_whitened
+from lrcheck.reference.columns import Whitening, coordinates, even_rows, local_basis, whiten
 from lrcheck.reference.separation import Separation, find_separation
 from lrcheck.reference.sparse import settle_sparse
 from lrcheck.results import counted, listing
@@ -130,14 +130,10 @@ def _careful(objective: Objective, run: Run, max_iter: int) -> Optimum:
             return Optimum(Status.MAX_ITER if max_iter < MAX_ITER else Status.STALLED, run, whitening)
         basis = local_basis(objective, run.w, usable)
         work = objective.rebased(basis)
-        again = newton(steering.Patient(work), _coordinates(basis, run.w), 0.0, max_iter - run.iterations)
+        again = newton(steering.Patient(work), coordinates(basis, run.w), 0.0, max_iter - run.iterations)
         run = run.continued(again, basis @ again.w)
-        if again.claim == Status.CONVERGED:
-            basis = local_basis(objective, run.w, usable, squared=True)
-            work = objective.rebased(basis)
-            u = _coordinates(basis, run.w)
-            if len(u) == usable.sum() and certify(work, u, -work.downhill(u)):
-                return Optimum(found, run, whitening)
+        if again.claim == Status.CONVERGED and certify_whitened(objective, run.w, usable):
+            return Optimum(found, run, whitening)
         if not again.iterations:
             break
     return Optimum(Status.STALLED, run, whitening)
@@ -152,11 +148,6 @@ def _in_the_limit(objective: Objective, run: Run, whitening: Whitening | None, s
     w = limit.run.w + max(((FAR_MARGIN - leads) / gains).max(), 0.0) * separation.direction
     run = run._replace(w=w, history=[*run.history[:-1], float(objective.loss(w))])
     return Optimum(Status.SEPARATED, run, whitening, separation, limit.whitening.dependent if limit.whitening else ())
-
-
-def _coordinates(basis: Array, w: Array) -> Array:
-    kept = basis.any(1)
-    return np.linalg.solve(basis[kept], w[kept])
 
 
 def distance(objective: Objective, w: Array, optimum: Array) -> float:

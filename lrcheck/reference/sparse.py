@@ -6,11 +6,14 @@ them the penalty is linear, so the certificate of the smooth case applies, with 
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from lrcheck.model.arrays import Array
 from lrcheck.model.objective import Objective
-from lrcheck.reference.certificate import NEAR, certify
+from lrcheck.model.penalty import Penalty
+from lrcheck.reference.certificate import NEAR, certify, certify_whitened
 from lrcheck.reference.columns import Whitening, even_rows, whiten
 from lrcheck.solvers.proximal import proximal_newton
 from lrcheck.solvers.run import Run, Status
@@ -35,8 +38,12 @@ def settle_sparse(objective: Objective, run: Run, max_iter: int) -> tuple[Status
         return Status.MAX_ITER, run, None
     gradient = -work.downhill(w)
     in_play = _in_play(work, w, gradient, TIED)
-    whitening = whiten(objective, even_rows(objective), in_play)
-    if not certify(work, w, work.penalty.least_slope(w, gradient), np.asarray(whitening.basis.any(1))):
+    smooth = replace(work, penalty=Penalty(work.penalty.ridge))
+    whitening = whiten(smooth, even_rows(smooth), in_play)
+    usable = np.asarray(whitening.basis.any(1))
+    # The same scores, from independent columns alone.
+    alike = w - whitening.null @ np.linalg.lstsq(whitening.null[~usable], w[~usable])[0]
+    if not certify_whitened(smooth, alike * usable, usable, tilt=work.penalty.least_slope(w, gradient) - gradient):
         return Status.STALLED, run, None
     at_corner = in_play & (w == 0) & (objective.penalty.corners(objective.size) > 0)
     if whitening.dependent and _can_move(whitening.null[at_corner] * -np.sign(gradient[at_corner, None])):

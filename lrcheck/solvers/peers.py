@@ -4,6 +4,7 @@ import math
 import time
 import warnings
 from collections.abc import Callable
+from importlib import import_module
 from typing import NamedTuple
 
 import numpy as np
@@ -69,6 +70,7 @@ def statsmodels(problem: Problem, tol: float, max_iter: int, deadline: float) ->
         raise Unsupported("statsmodels has no exact ridge solver; use l2=0 or another method.")
     solve = _multinomial_logit if problem.multiclass else _binomial_glm
     data = _prepared(problem, "statsmodels")
+    import_module("statsmodels.tools.sm_exceptions")  # it turns its warnings on, so it must load before they are muted
     with warnings.catch_warnings(action="ignore"):
         try:
             return solve(problem.objective, data, tol, max_iter, deadline)
