@@ -34,7 +34,10 @@ def _on_few_columns(objective: Objective, start: Array | None, tol: float, exact
     point, losses = steering.first_point(objective, start, None)
     calls = len(losses)
     yield Stage(point.w, losses, calls, calls)
-    while objective.cells > BLOCK_CELLS and NARROW * (chosen := _candidates(objective, point)).sum() < objective.size:
+    while objective.cells > BLOCK_CELLS:
+        chosen = _candidates(objective, point, FEWEST_CANDIDATES)
+        if NARROW * chosen.sum() >= objective.size:
+            break
         narrow, kept = objective.narrowed(chosen)
         for stage in _stages(narrow, Point(point.w[kept], point.loss, point.gradient[kept]), tol, exact, calls):
             w, calls = np.zeros(objective.size), stage.evaluations
@@ -117,7 +120,8 @@ class _Model:
 
     def _renew(self, point: Point) -> None:
         objective = self.objective
-        self.chosen, self.updates = _candidates(objective, point), 0
+        affordable = min(max(objective.rows // steering.ROWS_PER_WEIGHT, FEWEST_CANDIDATES), MOST_CANDIDATES)
+        self.chosen, self.updates = _candidates(objective, point, affordable), 0
         require_matrix(size := int(self.chosen.sum()), "An L1 penalty that leaves so many weights")
         count = self._growth * steering.sample_size(objective.rows, size)
         self._sampled = not self.exact and 2 * count < objective.rows
@@ -125,14 +129,13 @@ class _Model:
         self.hessian = part.gram_among(self.chosen, part.curvatures(point.w), single=not self.exact)
 
 
-def _candidates(objective: Objective, point: Point) -> Array:
-    """The weights that are not zero, and those that are pulled hardest to leave it."""
+def _candidates(objective: Objective, point: Point, affordable: int) -> Array:
+    """The weights that are not zero, and those that are pulled hardest to leave it: so many, or as many again."""
     l1 = objective.penalty.corners(objective.size)
     chosen: Array = (point.w != 0) | (l1 == 0)
     if len(chosen) <= FEWEST_CANDIDATES:
         return np.ones_like(chosen)
     pulls = np.where(chosen, 0.0, np.abs(point.gradient) / l1)
-    affordable = np.clip(objective.rows // steering.ROWS_PER_WEIGHT, FEWEST_CANDIDATES, MOST_CANDIDATES)
     strongest = np.argsort(-pulls)[: max(affordable, chosen.sum())]
     chosen[strongest[pulls[strongest] > CANDIDATE_PULL]] = True
     return chosen
