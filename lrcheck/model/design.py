@@ -56,7 +56,7 @@ class Design:
 
     @property
     def is_one_block(self) -> bool:
-        return self.basis is None and self.rows <= self.block_rows
+        return self.basis is None and (len(self.X) <= FEWEST_ROWS or len(self.X) <= self.block_rows)
 
     @property
     def is_worth_folding(self) -> bool:

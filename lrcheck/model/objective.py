@@ -141,6 +141,8 @@ class Objective:
 
     def by_block(self, factors: Array) -> Callable[[Objective], Array]:
         """Hands out the factors of all rows to one pass over the blocks."""
+        if self._whole:
+            return lambda block: factors
         cuts = iter(self._cuts)
         return lambda block: factors[..., next(cuts)]
 

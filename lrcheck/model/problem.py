@@ -72,8 +72,9 @@ class Problem:
 
     def shown(self, w: Array) -> Array:
         """The weights as users know them: for softmax one row for each class, with intercepts that sum to zero."""
-        weights = self.objective.design.expand(w).copy()
-        if self.intercept and self.objective.design.shifts(~self.objective.penalty.acts_on(len(w)))[0]:
+        design, penalty = self.objective.design, self.objective.penalty
+        weights = design.expand(w).copy()
+        if self.multiclass and self.intercept and design.shifts(~penalty.acts_on(len(w)))[0]:
             weights[:, 0] -= weights[:, 0].mean()
         return weights
 
