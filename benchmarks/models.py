@@ -1,7 +1,7 @@
 """Softmax and L1: under asv, and side by side with their peers.
 
-python -m benchmarks.models                               # the tables in docs/benchmarks.md, by the wall clock
-OPENBLAS_NUM_THREADS=1 python -m benchmarks.models --cpu  # by CPU time
+python -m benchmarks.models                               # by the wall clock
+OPENBLAS_NUM_THREADS=1 python -m benchmarks.models --cpu  # by CPU time: the tables in docs/benchmarks.md
 python -m benchmarks.models softmax:50000x30:plain:4 l1:50000x30:unscaled:0.05
 """
 
