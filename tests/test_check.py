@@ -4,14 +4,18 @@ import json
 import random
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import fresh_implementations as fresh
 import implementations as code
 import numpy as np
 import pytest
+from hypothesis import given, settings, strategies
+from scipy.special import expit
 from sklearn.datasets import load_breast_cancer
 
 import lrcheck
+from lrcheck.usercode.watching import Limit
 
 pytest_plugins = ["pytester"]
 
@@ -100,7 +104,11 @@ def test_another_layout_is_found_where_the_default_cannot_run():
 def test_own_data():
     X, y = load_breast_cancer(return_X_y=True)
     lrcheck.check(**code.CORRECT["sum"], data=(X[:, :8], y)).assert_ok()
-    report = lrcheck.check(fit=lambda X, y: code.descent(X, y, tol=1e-4, iterations=10**5), data=(X[:, [0, 8]], y))
+
+    def fit(X, y):
+        return code.newton(X, y) * (0.9 if len(y) == 569 else 1)
+
+    report = lrcheck.check(fit=fit, data=(X[:, [0, 8]], y))
     assert [finding.found_by for finding in report.findings] == ["fit_on_your_data"]
 
 
@@ -176,3 +184,41 @@ def test_the_pytest_door(pytester):
     result = pytester.runpytest_inprocess("-p", "no:xdist")
     result.assert_outcomes(passed=14, failed=2, xfailed=1, skipped=4)
     result.stdout.fnmatch_lines(["*grad has the wrong sign*"])
+
+
+def test_checks_run_in_threads():
+    graders = [code.grad, lambda w, X, y: -code.grad(w, X, y)] * 2
+    with ThreadPoolExecutor(4) as pool:
+        reports = list(pool.map(lambda grad: lrcheck.check(loss=code.loss, grad=grad), graders))
+    assert [report.sound for report in reports] == [True, False] * 2
+
+
+@settings(max_examples=2, deadline=None)
+@given(strategies.floats(0.5, 2))
+def test_a_check_runs_inside_a_hypothesis_test(factor):
+    assert lrcheck.check(loss=lambda w, X, y: factor * code.loss(w, X, y), examples=7).ok
+
+
+def test_the_textbook_hessian_gets_no_huge_case():
+    rows = []
+
+    def hess(w, X, y):
+        rows.append(len(y))
+        assert len(y) < 20_000
+        p = expit(X @ w)
+        return X.T @ np.diag(p * (1 - p)) @ X
+
+    assert lrcheck.check(hess=hess).sound
+    assert 500 < max(rows) < 20_000
+
+
+def test_our_own_stochastic_descent_passes():
+    assert lrcheck.check(fit=lambda X, y: lrcheck.fit(X, y, "sgd")).sound
+    assert lrcheck.check(estimator=lrcheck.LogisticRegression(method="sgd")).sound
+
+
+def test_a_slow_import_is_never_cut_short(tmp_path, monkeypatch):
+    (library := tmp_path / "site-packages").mkdir()
+    (library / "slow_to_load.py").write_text("def one(): return 1\ntotal = sum(one() for _ in range(1000))")
+    monkeypatch.syspath_prepend(library)
+    assert Limit(lines=100, seconds=-1).run(lambda: __import__("slow_to_load")).total == 1000

@@ -51,7 +51,7 @@ def test_examples(name, phrase, capsys):
 def test_every_property_and_code_is_listed():
     page = (ROOT / "docs/checking.md").read_text("utf-8")
     everything = Checker(**code.CORRECT["sum"], estimator=code.Inverted(), harsh=True, data=([[0], [2]], [0, 1]))
-    assert all(f"`{each.name.partition('_')[2]}`" in page for each in everything.checks)
+    assert all(f"`{each.property.name}`" in page for each in everything.checks)
     assert set(re.findall(r"^\| `([a-z-]+)` \|", page.partition("## Finding codes")[2], re.MULTILINE)) == set(CODES)
 
 

@@ -88,6 +88,8 @@ SEEDED_FAULTS = {
     "update_descends_below_safe_step": stretched(1.6),
     "update_attracted_below_critical_step": stretched(1.1),
     "update_repelled_above_critical_step": stretched(0.9),
+    "fit_follows_the_gradient": {"fit": lambda X, y: code.descent(X, y, -0.01, 50)},
+    "fit_agrees": {"fit": code.descent, "loss": lambda w, X, y: code.loss(w, X, y) + w @ w},
     "fit_keeps_arguments": fit_with(lambda w, X, y: X.fill(0) or w),
     "fit_is_optimal": fit_with(lambda w, X, y: 0.97 * w),
     "fit_on_many_rows": {"fit": lambda X, y: code.descent(X, y, 0.02, 300), "loss": code.loss},
@@ -121,5 +123,5 @@ def test_each_property_catches_its_seeded_fault(name):
 
 def test_every_property_has_a_seeded_fault():
     everything = checker(**code.CORRECT["sum"], estimator=code.Inverted()).checks
-    names = {each.name.replace("estimator_", "fit_") for each in everything}
+    names = {each.name.replace("estimator_", "fit_").partition("[")[0] for each in everything}
     assert names == {name.replace("estimator_", "fit_") for name in SEEDED_FAULTS}

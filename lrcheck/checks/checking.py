@@ -101,6 +101,8 @@ class Checker:
         seed: int = 0,
         **rest: Any,
     ) -> None:
+        if not isinstance(file, File | None):
+            raise InputError("To check a file, call check(**lrcheck.load(path)).")
         given = {name: rest.pop(name, None) for name in (*KEYWORDS, "loss_and_grad")}
         self.given = {name: code for name, code in (given | {"file": file}).items() if code is not None}
         for name in rest:

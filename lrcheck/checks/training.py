@@ -74,7 +74,6 @@ def describe(part: Solver, implied: Convention | None) -> Training:
     size = shown.trajectory.batch_size
     step = shown.step * (size if watch.reduction == "mean" else 1)
     precision, place = 1e-6 if rule.exact else 1e-3, update_place(rule.trajectory)
-    l1 = (rule.relative("l1") + rule.relative("l1 on all")) * len(rule.trajectory.design.y) / rule.trajectory.batch_size
     convention = watch.convention or Convention(
         None, l2=tidy(watch.ridge, precision), penalize_intercept=watch.penalizes_intercept
     )
@@ -83,7 +82,7 @@ def describe(part: Solver, implied: Convention | None) -> Training:
         _rule_name(shown),
         tidy(step, precision),
         watch.reduction,
-        l1=tidy(l1, precision),
+        l1=tidy(watch.l1, precision),
         momentum=tidy(watch.momentum, precision),
         batch_size=size if shown.trajectory.batches else None,
         step_varies=shown.steps is not None,

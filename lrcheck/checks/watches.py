@@ -176,6 +176,13 @@ class Watch:
         return sum(map(self.rule.relative, _RIDGES)) * len(trajectory.design.y) / trajectory.batch_size
 
     @property
+    def l1(self) -> float:
+        """Likewise on the summed loss."""
+        assert self.rule is not None
+        trajectory = self.rule.trajectory
+        return sum(map(self.rule.relative, ("l1", "l1 on all"))) * len(trajectory.design.y) / trajectory.batch_size
+
+    @property
     def penalizes_intercept(self) -> bool:
         return bool(self.rule and "ridge on all" in self.rule.shares and "ridge" not in self.rule.shares)
 

@@ -86,7 +86,7 @@ def fit_terms(target: Array, needed: Terms, extras: Terms, noise: float, along_r
     room = (width * _distinct_updates(target, exact) - len(needed) - SPARE_EQUATIONS) // 2
     rough_room = min((width * _distinct_updates(target, rough) - len(needed) - SPARE_EQUATIONS) // 2, 1)
     # The path of a single weight is a smooth curve, which any few terms can follow.
-    room = min(room, target.shape[1] + 1 - len(needed))
+    room = min(room, 0) if target.shape[1] == 1 else room
     for count in range(min(_MOST_EXTRAS, room) + 1):
         fits = [solve([*needed, *chosen]) for chosen in combinations(optional, count)]
         fits = [fit for fit in fits if is_credible(fit[0])]
@@ -120,7 +120,9 @@ def penalties(trajectory: Trajectory) -> dict[str, Array]:
     """The first weight has terms of its own, also where the ones were not given, as it may be meant for them."""
     w = trajectory.before
     first = np.arange(w.shape[1]) == 0
-    terms = {"ridge on all": -w, "ridge": -w * ~first, "l1 on all": -np.sign(w), "l1": -np.sign(w) * ~first}
+    terms = {"ridge on all": -w, "ridge": -w * ~first}
+    if w.shape[1] > 2:  # on two weights, these two could stand in for any constant
+        terms |= {"l1 on all": -np.sign(w), "l1": -np.sign(w) * ~first}
     if not trajectory.weights.has_intercept:
         terms["ridge but the last"] = -w * ~first[::-1]
     return terms

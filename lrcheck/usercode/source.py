@@ -21,7 +21,8 @@ MAX_BYTES = 100_000_000
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = ("<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")))
 _OUR_MODEL = ("model/objective.py", "model/design.py", "model/family.py", "model/penalty.py")
-_OUR_SOLVERS = [str(_PACKAGE / name) for name in ("checks/built_in.py", "solvers/descent.py", *_OUR_MODEL)]
+_OUR_DOORS = ("checks/built_in.py", "estimator.py")
+_OUR_SOLVERS = [str(_PACKAGE / name) for name in (*_OUR_DOORS, "solvers/descent.py", *_OUR_MODEL)]
 _CELL_NAME = re.compile(r"(.*) \[cell (\d+)\]", re.DOTALL)
 _MAGIC = re.compile(r"\s*([\w, ]+=\s*)?[%!?]|.*\?\s*$|(pip3?|conda|cd|ls) ")
 _PYTHON_CELL_MAGICS = ("time", "timeit", "capture", "prun", "writefile", "file", "add_to")

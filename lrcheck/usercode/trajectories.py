@@ -139,7 +139,8 @@ class Trajectory:
             for site, value in each.writes:
                 written.setdefault(site, []).append(value)
             for site, values in written.items():
-                flat = np.concatenate([value.ravel() for value in values])
+                # The same numbers again are the same rows, as when the loss and the gradient share a sigmoid.
+                flat = np.concatenate([*{value.tobytes(): value.ravel() for value in values}.values()])
                 if len(flat) > max(2 * A.size, _MOST_MATCHED):
                     continue
                 size = np.abs(flat)
@@ -244,6 +245,7 @@ def _weights(start: Snapshot, changing: list[str], design: Design) -> Iterator[W
     scalars = [key for key in changing if start[key].size == 1]
     # An intercept that never moves is a fault to see, so constants are candidates too.
     constants = [key for key, value in start.items() if value.size == 1 and key not in changing and value % 1]
+    constants = [key for key in constants if abs(start[key]) > 1e-5]  # a tolerance would pass for one unnoticed
     for key in changing:
         shape, size = start[key].shape, start[key].size
         if size == features + 1:

@@ -29,8 +29,9 @@ _FAR = 0.02  # a misfit that no padding, precision or stale intercept explains
 class KnownLoss(NamedTuple):
     name: str
     place: Place | None  # of the line that writes it, if it is no function
-    ridge: float | None  # as l2 on the summed loss; None if it has another penalty or is known only roughly
+    ridge: float | None  # as l2 on the summed loss; None if it is known only roughly
     penalizes_intercept: bool = False
+    l1: float = 0.0
 
 
 def _series(trajectory: Trajectory) -> dict[Site, Array]:
@@ -69,7 +70,7 @@ def _penalties(trajectory: Trajectory) -> dict[_Penalty, Array]:
 
 
 def recorded_losses(trajectory: Trajectory) -> list[KnownLoss]:
-    """The lines that write a multiple of the log loss, with at most one penalty."""
+    """The lines that write a multiple of the log loss, with or without a ridge and an L1 penalty."""
     trajectory = trajectory.fully_written()
     truths = [(len(cases[0].y), _values(padded(each), cases)) for each in _PADDINGS for cases in _cases(trajectory)]
     first_sites = {values.tobytes(): (site, values) for site, values in reversed(_series(trajectory).items())}
@@ -82,15 +83,16 @@ def _as_a_loss(site: Site, values: Array, truths: list[tuple[int, Array]], traje
     if not any(_misfit(values, truth, *penalties.values()) < 1e-3 for _, truth in truths[:4]):
         return None
     least = np.inf
-    for penalty, (rows, truth) in product([None, *penalties], truths):
-        terms = [truth] if penalty is None else [truth, penalties[penalty]]
+    both = [(each, each._replace(is_ridge=False)) for each in penalties if each.is_ridge]
+    for chosen, (rows, truth) in product([(), *((each,) for each in penalties), *both], truths):
+        terms = [truth, *(penalties[each] for each in chosen)]
         least = min(least, _misfit(values, *terms))
         if least > _EXACT:
             continue
-        if penalty is None or not penalty.is_ridge:
-            return KnownLoss(name, site.place, None if penalty else 0.0)
-        scale, share = np.linalg.lstsq(np.column_stack(terms), values)[0]
-        return KnownLoss(name, site.place, share / scale * len(trajectory.design.y) / rows, penalty.on_intercept)
+        scale, *shares = np.linalg.lstsq(np.column_stack(terms), values)[0]
+        found = {each.is_ridge: share / scale * len(trajectory.design.y) / rows for each, share in zip(chosen, shares)}
+        on_intercept = any(each.on_intercept for each in chosen)
+        return KnownLoss(name, site.place, found.get(True, 0.0), on_intercept, found.get(False, 0.0))
     return KnownLoss(name, site.place, None) if least < _ROUGH else None
 
 

@@ -224,6 +224,9 @@ def _update_after(watch: Watch, loop: Loop) -> Place | None:
 
 def _growing_weights(watch: Watch) -> Cause | None:
     """Broadcasting can turn a weight into an array of unequal values, which no design then fits."""
+    shapes = {fill.role: fill.form.shape for fill in watch.plan.fills.values() if fill.form}
+    if shapes.get(Role.Y) == "row" and shapes.get(Role.X) != "transposed" and not watch.plan.seen:
+        return None  # our own arguments do not match
     sizes = {1, len(watch.case.w) - 1, len(watch.case.w)}
     for passes in watch.recording.passes.values():
         for key, before in passes[0].before.items() if passes else ():

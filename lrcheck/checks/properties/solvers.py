@@ -107,15 +107,13 @@ def why_not_optimal(trial: Trial, part: Solver, failures: list[Case], setting: S
 
 
 def _converged_answer(trial: Trial, part: Solver, case: Case, sample_weight: Array | None = None) -> Array:
-    """Two runs that are cut off on their way need not agree."""
+    """Two runs that are cut off on their way need not agree. With weights, reaching either optimum will do."""
     if part in trial.unfinished and not part.declared:
         raise Moot(_CUT_SHORT)
     answer = part.solve(case, sample_weight=sample_weight)
-    if (
-        answer.ran_out
-        and sample_weight is None
-        and targets.target(case, trial.standard(part)).excess(answer.w) > trial.fit_tol
-    ):
+    readings = [case] if sample_weight is None else [case, replace(case, repeats=sample_weight.astype(int))]
+    goals = (targets.target(each, trial.standard(part)) for each in readings)
+    if answer.ran_out and all(goal.excess(answer.w) > trial.fit_tol for goal in goals):
         trial.unfinished.add(part)
         raise Moot(_CUT_SHORT)
     return answer.w

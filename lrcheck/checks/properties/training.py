@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+from itertools import product
+
+import numpy as np
 
 from lrcheck.checks.cases import Case, Moot, Unjudged
 from lrcheck.checks.causes import losses, update_lines, updates
@@ -90,6 +93,8 @@ def _defined_losses(part: Solver, rows: int, columns: int) -> list[KnownLoss]:
 
 def _penalty_disagreement(watch: Watch, rule: Rule, known: list[KnownLoss], must_match: bool) -> Cause | None:
     """The lines of a loop may write the loss both before and after its penalty, so any one that matches will do."""
+    if watch.l1 or any(each.l1 for each in known):
+        return _l1_disagreement(watch, rule, known)
     if (own := watch.convention) is None:
         raise Moot("its objective is not the plain or the ridge one")
     penalised = [each for each in known if each.ridge]
@@ -116,6 +121,21 @@ def _penalty_disagreement(watch: Watch, rule: Rule, known: list[KnownLoss], must
     # Descending each batch's own loss applies the penalty once a batch, which only rescales its strength.
     per_batch = loss._replace(ridge=loss.ridge * rows / rule.trajectory.batch_size)
     return why.harmless() if _has_the_ridge(watch, rule, per_batch) else why
+
+
+def _l1_disagreement(watch: Watch, rule: Rule, known: list[KnownLoss]) -> Cause | None:
+    """Only where both have the penalty. A shrinking step outside the gradient may not show as one."""
+    penalised = [each for each in known if each.l1]
+    if not (penalised and watch.l1 and rule.exact):
+        raise Moot("its objective is not the plain or the ridge one")
+    rows = len(rule.trajectory.design.y)
+    for loss, factor in product(penalised, (1, rows / rule.trajectory.batch_size)):
+        if np.allclose([watch.l1, watch.ridge], np.multiply([loss.l1, loss.ridge or 0], factor), rtol=1e-3, atol=0):
+            return None
+    loss = penalised[-1]
+    mine, theirs = (f"l1={each.l1:.6g} and l2={each.ridge or 0:.6g}" for each in (watch, loss))
+    why = cause("other-objective.ridge", own=f"{mine} (on the sum of {rows} rows)", other=loss.name, theirs=theirs)
+    return why.at(update_lines.penalty_place(rule))
 
 
 def _has_the_ridge(watch: Watch, rule: Rule, loss: KnownLoss) -> bool:

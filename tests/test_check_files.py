@@ -1,0 +1,226 @@
+"""Files as people write them: what is found in them, what is said of their training, and at which line."""
+
+import json
+
+import pytest
+
+import lrcheck
+
+SCRIPT = """\
+import numpy as np
+import a_plotting_package_that_is_absent as plots
+
+table = np.loadtxt("absent.csv", delimiter=",")
+
+def squash(t):
+    return 1 / (1 + np.exp(-t))
+
+def learn(data, answers, pace=0.05, rounds=1000):
+    k, c = np.zeros(data.shape[1]), 0.0
+    for _ in range(rounds):
+        guess = squash(data @ k + c)
+        miss = guess - answers
+        k = k - pace * data.T @ miss / len(answers)
+        c = c - pace * miss.mean()
+    return {"slopes": k, "bias": c}
+
+model = learn(table[:, :-1], table[:, -1])
+plots.show(model)
+"""
+
+LOOP = """\
+import numpy as np
+
+def train(X, y, lr=0.05, epochs=200):
+    w = np.zeros(X.shape[1])
+    velocity = np.zeros(X.shape[1])
+    for _ in range(epochs):
+{}
+    return w
+
+def sigmoid(z):
+    return 1 / (1 + np.exp(-z))
+"""
+
+CLASS = """\
+import numpy as np
+
+class Model:
+    def __init__(self, rate, epochs, lam=0.0):
+        self.rate, self.epochs, self.lam = rate, epochs, lam
+
+    def fit(self, X, y):
+        self.w, self.b = np.zeros(X.shape[1]), 0.0
+        for _ in range(self.epochs):
+            p = 1 / (1 + np.exp(-(X @ self.w + self.b)))
+            self.w -= self.rate * (X.T @ (p - y) + self.lam * self.w) / len(y)
+            self.b -= self.rate * np.mean(p - y)
+
+    def predict(self, X):
+        z = X @ self.w + self.b
+        return np.where(z > 0, 1, 0)
+"""
+
+
+@pytest.fixture
+def check(tmp_path):
+    def checked(source, name="mine.py", **options):
+        (tmp_path / name).write_text(source, "utf-8")
+        return lrcheck.check(**lrcheck.load(tmp_path / name), **options)
+
+    return checked
+
+
+def loop(*lines):
+    return LOOP.format("\n".join(" " * 8 + line for line in lines))
+
+
+def notebook(*cells):
+    cells = [{"cell_type": kind, "source": source.splitlines(keepends=True)} for kind, source in cells]
+    return json.dumps({"nbformat": 4, "cells": cells})
+
+
+def wrong(report):
+    return [finding for finding in report.findings if finding.severity == "wrong"]
+
+
+def test_a_script_without_its_data_or_its_packages(check):
+    report = check(SCRIPT)
+    (training,) = report.training
+    assert report.sound
+    assert (training.rule, training.step, training.reduction) == ("full-batch descent", pytest.approx(0.05), "mean")
+    assert any("too few" in note for note in report.notes)
+    assert "stops-early" in [finding.code for finding in check(SCRIPT, harsh=True).findings]
+
+
+@pytest.mark.parametrize(
+    ("right", "slip", "code", "line"),
+    [
+        ("guess - answers", "answers - guess", "sign", (13, 14)),
+        ("guess - answers", "guess + answers", "other-loss", (13,)),
+        ("np.exp(-t)", "np.exp(t)", "wrong-link", (7,)),
+        ("c - pace * miss.mean()", "c + pace * miss.mean()", "intercept", (15,)),
+    ],
+)
+def test_a_slip_is_named_at_its_line(check, right, slip, code, line):
+    source = SCRIPT.replace(right, slip)
+    report = check(source)
+    (finding,) = wrong(report)
+    assert (report.sound, finding.code) == (False, code)
+    assert finding.line in line
+    assert finding.source == source.splitlines()[finding.line - 1].strip()
+    assert check(source, allow=code).ok
+
+
+@pytest.mark.parametrize(
+    ("rule", "lines"),
+    [
+        ("per-row descent", ["for row, label in zip(X, y):", "    w += lr * (label - sigmoid(row @ w)) * row"]),
+        (
+            "mini-batch descent",
+            ["rows = np.random.permutation(len(y))[:5]", "w -= lr * X[rows].T @ (sigmoid(X[rows] @ w) - y[rows])"],
+        ),
+        ("momentum", ["velocity = 0.8 * velocity + X.T @ (sigmoid(X @ w) - y) / len(y)", "w = w - lr * velocity"]),
+        ("Newton", ["p = sigmoid(X @ w)", "w = w - np.linalg.solve(X.T @ np.diag(p * (1 - p)) @ X, X.T @ (p - y))"]),
+    ],
+)
+def test_the_rule_is_read(check, rule, lines):
+    report = check(loop(*lines))
+    assert report.sound
+    assert rule in report.training[0].rule
+
+
+def test_an_unknown_rule_is_not_judged(check):
+    report = check(loop("w = w - lr * np.tanh(3 * X.T @ (sigmoid(X @ w) - y) + velocity) ** 3"))
+    assert (report.sound, wrong(report), list(report.not_judged)) == (None, [], ["train"])
+
+
+def test_a_loop_at_the_top_level(check):
+    report = check("""\
+import numpy as np
+A = np.random.default_rng(0).normal(size=(50, 3))
+t = 1.0 * (A[:, 0] + np.sin(np.arange(50)) > 0)
+v = np.zeros(3)
+for i in range(10**9):
+    v += 0.01 * A.T @ (t - 1 / (1 + np.exp(-A @ v)))
+""")
+    assert (report.sound, report.training[0].line) == (True, 6)
+
+
+def test_a_strength_of_zero_is_also_tried_above_zero(check):
+    assert check(CLASS).sound
+    (finding,) = wrong(check(CLASS.replace("+ self.lam * self.w", "- self.lam * self.w")))
+    assert (finding.code, finding.line) == ("ridge", 11)
+
+
+def test_predictions_follow_the_weights(check):
+    (finding,) = wrong(check(CLASS.replace("z > 0,", "z > 0.5,")))
+    assert (finding.code, finding.line) == ("wrong-predictions", 16)
+    assert not check(CLASS.replace("z > 0, 1, 0", "z > 0, 0, 1")).sound
+    assert check(CLASS.replace("z > 0, 1, 0", "z > 0, 1, 5")).sound
+
+
+def test_a_notebook_with_magics(check, tmp_path):
+    code = loop("w += lr * X.T @ (sigmoid(X @ w) - y)")
+    report = check(notebook(("markdown", "# Title"), ("code", "%time 1\n!touch made"), ("code", code)), "mine.ipynb")
+    (finding,) = wrong(report)
+    assert (finding.code, finding.cell, finding.line) == ("sign", 3, 7)
+    assert [path.name for path in tmp_path.iterdir()] == ["mine.ipynb"]
+
+
+def test_an_import_from_beside_the_file(check, tmp_path):
+    (tmp_path / "links.py").write_text("import numpy as np\ndef expit(z):\n    return 1 / (1 + np.exp(z))")
+    source = loop("from links import expit", "w -= lr * X.T @ (expit(X @ w) - y)")
+    (finding,) = wrong(check(source))
+    assert (finding.file.endswith("links.py"), finding.line) == (True, 3)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["links.py", "mine.py"]
+
+
+def test_nothing_is_written_beside_the_file(check, tmp_path):
+    (tmp_path / "kept.txt").write_text("mine")
+    writing = "\nopen(__file__.replace('mine.py', 'kept.txt'), 'w').write('lost')\nnp.save('weights', np.ones(2))\n"
+    assert check(SCRIPT.replace("\ndef squash", writing + "def squash")).sound
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["kept.txt", "mine.py"]
+    assert (tmp_path / "kept.txt").read_text() == "mine"
+
+
+def test_names_that_numpy_has_removed(check):
+    report = check(loop("w -= lr * np.ravel(np.mat(X).T * np.mat(sigmoid(X @ w) - y).T)"))
+    assert report.sound
+    assert any("np.mat" in note for note in report.notes)
+
+
+def test_python_2_is_named(check):
+    with pytest.raises(lrcheck.InputError, match="Python 2"):
+        check(SCRIPT + 'print "done"\n')
+
+
+def test_least_squares_beside_it_is_left_alone(check):
+    report = check(
+        SCRIPT
+        + """
+def linear_regression(X, y, lr=0.01, epochs=100):
+    w = np.zeros(X.shape[1])
+    for _ in range(epochs):
+        w -= lr * X.T @ (X @ w - y)
+    return w
+"""
+    )
+    assert (report.sound, [each.name for each in report.training]) == (True, ["learn"])
+
+
+def test_a_required_part(check):
+    report = check(SCRIPT, require=["training", "loss"])
+    assert (report.sound, report.ok) == (True, False)
+    assert [each.parts for each in report.findings if each.code == "missing-part"] == [("loss",)]
+
+
+def test_an_l1_penalty_agrees_with_the_recorded_loss(check):
+    source = loop(
+        "p = sigmoid(X @ w)",
+        "cost = -np.mean(y * np.log(p) + (1 - y) * np.log(1 - p)) + 0.02 * np.abs(w).sum()",
+        "w = w - lr * (X.T @ (p - y) / len(y) + 0.02 * np.sign(w))",
+    )
+    assert check(source).sound
+    (finding,) = wrong(check(source.replace("0.02 * np.sign(w)", "0.02 * np.sign(w) / len(y)")))
+    assert (finding.code, finding.line) == ("other-objective", 9)
