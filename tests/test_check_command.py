@@ -76,7 +76,7 @@ def test_coursework_in_another_layout(tmp_path):
 def test_each_file_spoils_only_its_own_row(tmp_path):
     files = {
         "a_hangs": (SLOW, "timeout"),
-        "crashes": ("import os; os._exit(3)", "crashed"),
+        "crashes": (GOOD.replace("    return X.T", "    import os; os._exit(3)\n    return X.T"), "crashed"),
         "exits": ("import sys; sys.exit(0)", "unusable"),
         "random": (GOOD, "ok"),
         "syntax": ("def loss(:", "unusable"),
@@ -136,9 +136,15 @@ def test_memory_is_capped(tmp_path):
     assert "MemoryError" in run("check mine.py", cwd=tmp_path).stdout
 
 
+def status(pid):
+    try:
+        return Path(f"/proc/{pid}/status").read_text()
+    except OSError:
+        return ""
+
+
 def is_alive(pid):
-    status = Path(f"/proc/{pid}/status")
-    return status.exists() and "zombie" not in status.read_text()
+    return status(pid) != "" and "zombie" not in status(pid)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
@@ -147,9 +153,9 @@ def test_workers_end_with_their_parent(ending, tmp_path):
     (tmp_path / "slow.py").write_text(SLOW)
     parent = subprocess.Popen([*COMMAND, "check", "slow.py"], cwd=tmp_path, stderr=subprocess.PIPE)
     assert b"Still working" in parent.stderr.readline()
-    workers = Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text().split()
-    assert workers
+    workers = [path.name for path in Path("/proc").glob("[0-9]*") if f"PPid:\t{parent.pid}\n" in status(path.name)]
     parent.send_signal(getattr(signal, ending))
+    assert workers
     parent.wait()
     parent.stderr.close()
     deadline = time.monotonic() + 30

@@ -224,3 +224,33 @@ def test_an_l1_penalty_agrees_with_the_recorded_loss(check):
     assert check(source).sound
     (finding,) = wrong(check(source.replace("0.02 * np.sign(w)", "0.02 * np.sign(w) / len(y)")))
     assert (finding.code, finding.line) == ("other-objective", 9)
+
+
+def test_a_negated_gradient_beside_a_loop_that_cannot_be_run(check):
+    report = check("""\
+import numpy as np
+
+def cost(X, y, w):
+    return np.mean(np.logaddexp(0, X @ w) - y * (X @ w))
+
+def gradient(X, y, w):
+    return X.T @ (y - 1 / (1 + np.exp(-X @ w))) / len(y)
+
+def train(source):
+    X, y, w = source.load_everything()
+    for _ in range(100):
+        w += 0.1 * gradient(X, y, w)
+""")
+    assert (wrong(report), list(report.not_judged)) == ([], ["train"])
+
+
+def test_a_penalty_is_blamed_at_its_own_line(check):
+    source = loop(
+        "p = sigmoid(X @ w)",
+        "cost = -np.mean(y * np.log(p) + (1 - y) * np.log(1 - p)) + 0.1 * w @ w",
+        "pull = 0.7 * w",
+        "w = w - lr * (X.T @ (p - y) / len(y) + pull)",
+    )
+    assert [(finding.code, finding.source) for finding in wrong(check(source))] == [
+        ("other-objective", "pull = 0.7 * w")
+    ]

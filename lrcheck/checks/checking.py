@@ -114,7 +114,7 @@ class Checker:
         self.file, self.layout = file, Layout(**rest)
         pins, own_data = pinned(expect), None if data is None else _own_data(data)
         fit_tol = require_number("fit_tol", fit_tol)
-        self.trial = Trial(self._parts(fit_tol), pins, fit_tol, harsh)
+        self.trial = Trial(self._parts(fit_tol), pins, fit_tol, harsh, bool(file and file.survey.has_unread_loop))
         with self.surroundings():
             self.checks = catalogue(self.trial.parts, harsh, own_data)
         changed = {"expect": pins, "harsh": harsh, "fit_tol": fit_tol != FIT_TOL and fit_tol}

@@ -16,8 +16,11 @@ from lrcheck.model.arrays import Array
 
 
 class Trial:
-    def __init__(self, parts: list[Part], expect: dict[str, Any], fit_tol: float, harsh: bool) -> None:
+    def __init__(
+        self, parts: list[Part], expect: dict[str, Any], fit_tol: float, harsh: bool, has_unread_loop: bool
+    ) -> None:
         self.parts, self.expect, self.fit_tol, self.harsh = parts, expect, fit_tol, harsh
+        self._has_unread_loop = has_unread_loop
         self.notes: dict[tuple[str, Part], str] = {}
         self.unfinished: set[Solver] = set()  # their count has run out before the optimum
         self.implied = cache(self._implied)
@@ -59,7 +62,7 @@ class Trial:
     @property
     def trains_by_hand(self) -> bool:
         """Then a loss is only reported. Without such a loop it may go to an optimiser, along with the gradient."""
-        return any(isinstance(part, Solver) and part.rule for part in self.parts)
+        return self._has_unread_loop or any(isinstance(part, Solver) and part.rule for part in self.parts)
 
 
 def mismatch(part: Derivative, case: Case, expected: Array, allowance: Array) -> str | None:

@@ -123,7 +123,11 @@ def _holds_no_submission(folder: Path) -> bool:
 
 def grade(jobs: list[Job], limits: workers.Limits) -> list[Grade]:
     grades: dict[int, Grade] = {}
-    for index, answer in workers.run_all(jobs, limits):
+
+    def show_progress() -> None:
+        logging.getLogger("lrcheck.progress").info("checked %d of %d files", len(grades), len(jobs))
+
+    for index, answer in workers.run_all(jobs, limits, show_progress):
         if not isinstance(answer, workers.NoAnswer):
             grades[index] = answer
         elif answer.exit_code is None:
@@ -132,5 +136,4 @@ def grade(jobs: list[Job], limits: workers.Limits) -> list[Grade]:
         else:
             summary = f"Python itself ended, with exit code {answer.exit_code}."
             grades[index] = Grade.without_report(jobs[index].file, "crashed", summary)
-        logging.getLogger("lrcheck.progress").info("checked %d of %d files", len(grades), len(jobs))
     return [grades[index] for index in range(len(jobs))]

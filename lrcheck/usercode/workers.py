@@ -25,7 +25,9 @@ class NoAnswer(NamedTuple):
     exit_code: int | None  # None if its time ran out
 
 
-def run_all(calls: Sequence[Callable[[], Any]], limits: Limits) -> Iterator[tuple[int, Any]]:
+def run_all(
+    calls: Sequence[Callable[[], Any]], limits: Limits, meanwhile: Callable[[], None]
+) -> Iterator[tuple[int, Any]]:
     """Each call's number and its result, or NoAnswer, as they finish. Calls and results must pickle."""
     running: dict[int, tuple[subprocess.Popen[bytes], float]] = {}
     waiting = list(range(len(calls)))
@@ -37,6 +39,7 @@ def run_all(calls: Sequence[Callable[[], Any]], limits: Limits) -> Iterator[tupl
                     process = _start(calls[index], Path(scratch, str(index)), limits)
                     running[index] = (process, time.monotonic() + limits.seconds)
                 time.sleep(_POLL_SECONDS)
+                meanwhile()
                 for index, (process, deadline) in list(running.items()):
                     if (code := process.poll()) is not None or time.monotonic() > deadline:
                         _kill(running.pop(index)[0])

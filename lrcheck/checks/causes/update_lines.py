@@ -45,4 +45,11 @@ def update_place(trajectory: Trajectory, key: str | None = None) -> Place:
 
 def penalty_place(rule: Rule) -> Place:
     """The line at which a penalty enters the gradient, or else the update's."""
+    trajectory = rule.trajectory.fully_written()
+    for site, value in trajectory.passes[-1].writes if len(trajectory.passes) > 2 else ():
+        w = trajectory.before[-1]
+        for form in (w, w[1:], np.r_[0, w[1:]], np.sign(w), np.sign(w[1:])):
+            is_a_copy = value.size == form.size and np.allclose(np.abs(value.ravel()), np.abs(form))
+            if value.size > 1 and not is_a_copy and lines.proportional(value.ravel(), form):
+                return site.place
     return located(cause("ridge.differs"), rule.trajectory).place or update_place(rule.trajectory)

@@ -114,6 +114,8 @@ def _wrong_entries(trajectory: Trajectory) -> Cause | None:
         if lines.proportional(moves[:, entries].ravel(), sums.ravel()):
             return cause("broadcasting.together")
     accounts = [_entry_account(trajectory, slopes, entry) for entry in range(size)]
+    if "not at all" in accounts and not trajectory.feeds_the_logits:
+        return None  # any constant looks like a weight that never moves
     right = accounts.count(None)
     # Slopes that go their own way may have a penalty that we do not know, but an intercept has none.
     has_odd_slopes = _ODD in accounts[trajectory.weights.has_intercept :]

@@ -45,8 +45,9 @@ def why_arguments_change(trial: Trial, part: Derivative | Solver, failures: list
 
 def _changed_arguments(part: Derivative | Solver, case: Case) -> str:
     arguments = part.plan.values(case) if isinstance(part, Solver) else part.arguments(case)
-    # A start is the fit's to use up, and an update that nobody promised otherwise may move w in place.
-    uses_up_weights = isinstance(part, Solver) or (part.kind == "update" and not part.declared)
+    # A start is the fit's to use up, and a file's update or method may move w in place.
+    may_step = part.kind == "update" or part.plan.routine.owner is not None
+    uses_up_weights = isinstance(part, Solver) or (may_step and not part.declared)
     slots = part.plan.slots(Role.X, Role.Y) + ([] if uses_up_weights else part.plan.slots(Role.W))
     before = {slot: copy.deepcopy(arguments[slot]) for slot in slots}
     if isinstance(part, Solver):

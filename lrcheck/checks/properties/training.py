@@ -128,8 +128,9 @@ def _l1_disagreement(watch: Watch, rule: Rule, known: list[KnownLoss]) -> Cause 
     penalised = [each for each in known if each.l1]
     if not (penalised and watch.l1 and rule.exact):
         raise Moot("its objective is not the plain or the ridge one")
-    rows = len(rule.trajectory.design.y)
-    for loss, factor in product(penalised, (1, rows / rule.trajectory.batch_size)):
+    rows, width = rule.trajectory.A.shape
+    # The penalty may be applied once a batch, or printed as a mean over the weights.
+    for loss, factor in product(penalised, (1, rows / rule.trajectory.batch_size, width / rows)):
         if np.allclose([watch.l1, watch.ridge], np.multiply([loss.l1, loss.ridge or 0], factor), rtol=1e-3, atol=0):
             return None
     loss = penalised[-1]

@@ -59,7 +59,9 @@ class Trainings:
         trainings += [
             each for each in self.unread if self.unread[each].suspects and self.inventory.intent(each) == "fit"
         ]
-        return bool(routine.names & OPTIMISERS) or any(each.code in routine.reach for each in trainings)
+        loops = [watch.rule.trajectory.loop.code for _, watch in self.watched if watch.rule]
+        codes = [*loops, *(each.code for each in trainings)]
+        return bool(routine.names & OPTIMISERS) or any(code in routine.reach for code in codes)
 
     def _looks_like_training(self, routine: Routine) -> bool:
         has_settings = any({Role.STEP, Role.BUDGET} & set(roles_for(slot.name)[:1]) for slot in routine.slots)
@@ -173,6 +175,7 @@ class Trainings:
             self.inventory.accept(routine, [])
         elif self._seems_to_train(routine, search):
             self.inventory.survey.training_unread = True
+            self.inventory.survey.has_unread_loop |= not routine.names & OPTIMISERS
             self.inventory.survey.training_is_strange |= any(watch.trajectories for watch in search.suspects)
             self.inventory.survey.not_judged[routine.name] = self._why_unread(routine, search)
 

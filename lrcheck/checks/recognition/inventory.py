@@ -30,6 +30,7 @@ class Survey:
     not_judged: dict[str, str] = field(default_factory=dict)  # each name, and why
     training_unread: bool = False  # something seems to train, and could not be judged
     training_is_strange: bool = False  # and it did run, by no known rule
+    has_unread_loop: bool = False  # and it is written by hand, not left to an optimiser
 
 
 class Inventory:
