@@ -80,7 +80,7 @@ def test_each_file_spoils_only_its_own_row(tmp_path):
         "exits": ("import sys; sys.exit(0)", "unusable"),
         "random": (GOOD, "ok"),
         "syntax": ("def loss(:", "unusable"),
-        "unclear": (GOOD.replace("(theta, X, y)", "(u, q, r)"), "unusable"),
+        "undefined": (GOOD.replace("(theta, X, y)", "(u, q, r)"), "failed"),
         "wrong": (GOOD.replace("- y) /", "+ y) /"), "failed"),
     }
     (folder := tmp_path / "class").mkdir()

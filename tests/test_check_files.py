@@ -226,7 +226,7 @@ def test_an_l1_penalty_agrees_with_the_recorded_loss(check):
     assert (finding.code, finding.line) == ("other-objective", 9)
 
 
-def test_a_negated_gradient_beside_a_loop_that_cannot_be_run(check):
+def test_a_negated_gradient_beside_a_loop_that_cannot_be_read(check):
     report = check("""\
 import numpy as np
 
@@ -236,10 +236,9 @@ def cost(X, y, w):
 def gradient(X, y, w):
     return X.T @ (y - 1 / (1 + np.exp(-X @ w))) / len(y)
 
-def train(source):
-    X, y, w = source.load_everything()
+def train(X, y, w):
     for _ in range(100):
-        w += 0.1 * gradient(X, y, w)
+        w += 0.1 * np.tanh(gradient(X, y, w)) ** 3
 """)
     assert (wrong(report), list(report.not_judged)) == ([], ["train"])
 

@@ -30,6 +30,7 @@ _ODD = "by something other than its gradient"
 def fault(watch: Watch) -> Cause | None:
     """No right formula fits. That alone is no fault, since the rule may be one that we do not know."""
     whole = [each.readable() for each in watch.likely_trajectories[:_MOST_TRAJECTORIES]]
+    whole = [each for each in whole if each.before.shape[1] > 1]  # one number's path fits too many formulas
     sampled = [each.readable() for trajectory in whole for each in trajectory.samplings()][:_MOST_TRAJECTORIES]
     for explain in (_wrong_formula, _other_labels, _extra_term, _wrong_hessian, _wrong_entries, _other_factor, _uphill):
         for trajectory in [*whole, *sampled]:
@@ -71,7 +72,7 @@ def _other_labels(trajectory: Trajectory) -> Cause | None:
 
 
 def _extra_term(trajectory: Trajectory) -> Cause | None:
-    if len(trajectory.passes) < 3 or trajectory.before.shape[1] < 2:
+    if len(trajectory.passes) < 3:
         return None
     for why, term in _terms(trajectory):
         if (rule := rules.descent(trajectory, more={"term": term})) and rule.exact and len(rule.shares) <= 3:
@@ -226,9 +227,8 @@ def _update_after(watch: Watch, loop: Loop) -> Place | None:
 
 def _growing_weights(watch: Watch) -> Cause | None:
     """Broadcasting can turn a weight into an array of unequal values, which no design then fits."""
-    shapes = {fill.role: fill.form.shape for fill in watch.plan.fills.values() if fill.form}
-    if shapes.get(Role.Y) == "row" and shapes.get(Role.X) != "transposed" and not watch.plan.seen:
-        return None  # our own arguments do not match
+    if not watch.plan.seen:
+        return None  # shapes that we guessed can do the same to right code
     sizes = {1, len(watch.case.w) - 1, len(watch.case.w)}
     for passes in watch.recording.passes.values():
         for key, before in passes[0].before.items() if passes else ():

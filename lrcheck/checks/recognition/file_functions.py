@@ -125,8 +125,10 @@ class Functions:
         if isinstance(part, Predictor):
             return "explained" if is_meant and _all_named(part.plan) and self._predicts_wrongly(routine, part) else None
         assert isinstance(part, Derivative)
-        if functions.is_unfinished(part):  # in a method, a constant is likelier to be some other attribute
-            return "explained" if part.kind == meant_as and routine.owner is None else None
+        if part.kind == meant_as and routine.owner is None and functions.is_unfinished(part):
+            return "explained"
+        if functions.is_constant(part):  # such as a flag among an object's attributes
+            return None
         takes_probabilities = part.plan.has(Role.P) and part.kind == meant_as == "grad"
         if not (self._shows_logistic_terms(routine) or takes_probabilities):
             return None

@@ -190,6 +190,10 @@ def is_unfinished(part: Derivative) -> bool:
     """Whether it computes nothing, and returns the same on any input."""
     if part.plan.routine.code is None or part.plan.routine.names - {"np", "zeros", "shape", "size", "len"}:
         return False
+    return is_constant(part)
+
+
+def is_constant(part: Derivative) -> bool:
     with suppress(Misbehaviour, Moot):
         values = [part.value(case) for case in probes(FEW_ROWS, part.columns or USUAL_COLUMNS, 3)]
         return bool(np.isfinite(values).all() and not np.ptp(values))

@@ -21,7 +21,6 @@ from lrcheck.usercode.routines import Routine, Sighting, routines_in
 from lrcheck.usercode.source import describe_error
 
 SECONDS = 30.0  # for the whole search of one file
-_SEVERAL_CLASSES = ("softmax", "onehot", "multinom")
 
 
 @dataclass
@@ -48,7 +47,8 @@ class Inventory:
         self.judged: set[Routine] = set()
         self._deadline = time.thread_time() + SECONDS
         words = {name.lower().replace("_", "") for each in self.routines for name in (each.name, *each.names)}
-        self.has_several_classes = any(mark in word for word in words for mark in _SEVERAL_CLASSES)
+        self._has_a_softmax = any("softmax" in word or "multinom" in word for word in words)
+        self.has_several_classes = self._has_a_softmax or any("onehot" in word for word in words)
 
     def intent(self, routine: Routine) -> str | None:
         return self.named.get(routine.own_name) or roles.intent(routine.own_name)
@@ -66,7 +66,9 @@ class Inventory:
             return bool(why.measurements["share"] > 0)
         if why.key in ("row-weights.classes", "label-coding.smoothed"):
             return True
-        could_be_softmax = self.has_several_classes and why.code in ("other-loss", "wrong-link", "unexplained")
+        could_be_softmax = (self._has_a_softmax and why.code in ("other-loss", "wrong-link")) or (
+            self.has_several_classes and why.code == "unexplained"
+        )
         return (
             could_be_softmax
             or roles.names_another_model(routine.own_name)
