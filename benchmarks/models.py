@@ -126,7 +126,7 @@ def print_table(specs, clock):
         race.run_ours()
         ours, times = seconds(race.ours, clock), {}
         for name, solve in race.peers.items():
-            times[name] = peers.time_to_accuracy(solve, race.error, clock, PATIENCE * min([np.inf, *times.values()]))
+            times[name] = peers.seconds_to_accuracy(solve, race.error, clock, PATIENCE * min([np.inf, *times.values()]))
         if not ratios:
             print("| Problem | lrcheck |", " | ".join(times), "| Ratio |\n|---|" + "--:|" * (len(times) + 2))
         ratios.append(min(times.values()) / ours)

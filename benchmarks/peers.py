@@ -68,7 +68,7 @@ def loosest_tolerance(error_at, patience=np.inf):
     return None
 
 
-def time_to_accuracy(solve, error, clock=time.perf_counter, patience=np.inf):
+def seconds_to_accuracy(solve, error, clock=time.perf_counter, patience=np.inf):
     """For `solve(tol)` at its loosest good tolerance, with the better of one thread and all."""
     from threadpoolctl import threadpool_limits
 
@@ -91,7 +91,7 @@ def race(X, y):
     error = partial(problems.error, truth=problems.true_weights(X, y))
     require(error(lrcheck.fit(X, y).weights) <= 1e-6, "lrcheck.fit is off by over 1e-6")
     times = {"lrcheck": seconds(lambda: lrcheck.fit(X, y))}
-    return times | {name: time_to_accuracy(partial(solve, X, y), error) for name, solve in PEERS.items()}
+    return times | {name: seconds_to_accuracy(partial(solve, X, y), error) for name, solve in PEERS.items()}
 
 
 def main(specs):
