@@ -222,3 +222,19 @@ def test_a_slow_import_is_never_cut_short(tmp_path, monkeypatch):
     (library / "slow_to_load.py").write_text("def one(): return 1\ntotal = sum(one() for _ in range(1000))")
     monkeypatch.syspath_prepend(library)
     assert Limit(lines=100, seconds=-1).run(lambda: __import__("slow_to_load")).total == 1000
+
+
+SETTINGS = {"shift": 0.0}
+
+
+def test_a_users_variables_are_left_as_they_were():
+    bias = 0.0
+
+    def fit(X, y):
+        w = np.zeros(X.shape[1])
+        for _ in range(50):
+            w = w - 0.01 * code.grad(w, X, y) + 0 * (bias + SETTINGS["shift"])
+        return w
+
+    assert lrcheck.check(fit=fit).sound
+    assert (bias, SETTINGS) == (0.0, {"shift": 0.0})

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from lrcheck.usercode.source import Place, is_users, is_users_class
 
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+_NO_WAY_ON = ("RETURN_", "RAISE_", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD")
 _CACHED = 4096
 
 
@@ -57,10 +58,29 @@ def _loop_spans(code: CodeType) -> dict[int, tuple[int, bool, bool]]:
         body = [each for each in steps if header.offset <= each.offset < header.argval]
         spans[_line(header)] = (max(map(_line, body)), True, False)
     for jump in (each for each in instructions(code) if "JUMP_BACKWARD" in each.opname):
-        if body := [each for each in steps if jump.argval <= each.offset <= jump.offset]:
+        on_the_way = _leading_to(jump, instructions(code))
+        if body := [each for each in steps if each.offset in on_the_way]:
             first, last = min(map(_line, body)), max(map(_line, body))
-            spans[first] = (max(last, spans.get(first, (0,))[0]), body[0].opname == "FOR_ITER", True)
+            known_last, _, repeats = spans.get(first, (0, False, False))
+            spans[first] = (max(last, known_last) if repeats else last, body[0].opname == "FOR_ITER", True)
     return spans
+
+
+def _leading_to(jump: dis.Instruction, steps: list[dis.Instruction]) -> set[int]:
+    """The offsets from which a loop comes round. Its range may also hold a copy of what follows the loop."""
+    inside = [each for each in steps if jump.argval <= each.offset <= jump.offset]
+    ways = [(each.offset, each.argval) for each in inside if each.opcode in dis.hasjrel]
+    ways += [(one.offset, other.offset) for one, other in pairwise(inside) if not one.opname.startswith(_NO_WAY_ON)]
+    found = {jump.offset}
+    sources = defaultdict(list)
+    for source, target in ways:
+        sources[target].append(source)
+    waiting = [jump.offset]
+    while waiting:
+        more = set(sources[waiting.pop()]) - found
+        found |= more
+        waiting += more
+    return found
 
 
 def loops(code: CodeType) -> dict[int, Loop]:
@@ -81,7 +101,9 @@ def line_effects(code: CodeType) -> Mapping[int, LineEffects]:
         elif action == "STORE" and target in ("SUBSCR", "SLICE"):
             line.mutates = True
         elif action in ("LOAD", "STORE") and target.startswith(("FAST", "NAME", "GLOBAL", "DEREF")):
-            (line.assigns if action == "STORE" else line.mentions).update(names)
+            stored = {"STORE_FAST_LOAD_FAST": 1}.get(each.opname, len(names) if action == "STORE" else 0)
+            line.assigns.update(names[:stored])
+            line.mentions.update(names[stored:])
     return effects
 
 
@@ -96,6 +118,11 @@ def operands(code: CodeType, *operations: str) -> list[Any]:
     """What these operations act on, in order and once each, inner functions included."""
     found = (each.argval for inner in nested(code) for each in instructions(inner) if each.opname in operations)
     return list(dict.fromkeys(found))
+
+
+def constants(code: CodeType) -> list[Any]:
+    """Since Python 3.14, small integers are not among `co_consts`."""
+    return [*code.co_consts, *(each.argval for each in instructions(code) if each.opname == "LOAD_SMALL_INT")]
 
 
 def attributes_of_self(code: CodeType) -> Iterator[str]:

@@ -306,7 +306,7 @@ class Guesser:
         """The numbers of weights that the code may be written for."""
         defaults = [value for value in self.routine.slots.values() if value is not REQUIRED]
         sizes = [array.size for value in [*seen.values(), *defaults] if (array := numbers(value)) is not None]
-        constants = [value for code in self.routine.reach for value in code.co_consts]
+        constants = [value for code in self.routine.reach for value in bytecode.constants(code)]
         sizes += [each for value in constants for each in np.ravel(np.array(value, object)) if type(each) is int]
         hinted = [size + extra for size in sizes if 2 < size < WIDEST for extra in (0, 1)]
         return list(dict.fromkeys([3, 2, 4, *hinted]))[:9]

@@ -342,7 +342,7 @@ class Follower(LoopTracer):
             self.last = self.snapshot(frame)
         if current.trains and not (at_header and current.loop.counts):
             counts = [float(value) for value in self.first.values() if value.ndim == 0]
-            counts += [value for value in frame.f_code.co_consts if isinstance(value, int | float)]
+            counts += [value for value in bytecode.constants(frame.f_code) if isinstance(value, int | float)]
             used_up = any(count > 2 and count % 1 == 0 and abs(current.passes - count) <= 1 for count in counts)
             self.stopped_itself |= not used_up
 

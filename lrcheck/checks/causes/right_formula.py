@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from types import FrameType
@@ -128,8 +128,11 @@ def _unused_intercept(watch: Watch, rule: Rule) -> Cause | None:
         return None
     start = trajectory.passes[0].before
     zeros = [key for key, value in start.items() if value.size == 1 and not value.any() and Role.B in _roles(key)]
+    zeros = [key for key in zeros if key not in trajectory.loop.code.co_freevars]  # those could not be put back
     for key in zeros[:_MOST_NUDGES]:
-        passes = Watch.of(watch.plan, watch.case, nudge=partial(_nudge, trajectory.loop, key)).recording.passes
+        with ExitStack() as undo:
+            nudge = partial(_nudge, trajectory.loop, key, undo)
+            passes = Watch.of(watch.plan, watch.case, nudge=nudge).recording.passes
         weights = Weights((key, *trajectory.weights.keys), True)
         nudged = follow(trajectory.loop, trajectory.design, weights, passes.get(trajectory.loop, []))
         if nudged and nudged.feeds_the_logits and (nudged.after[:, 0] == NUDGE).all():
@@ -142,13 +145,20 @@ def _roles(key: str) -> tuple[Role, ...]:
     return roles_for(key) or (Role.B,)
 
 
-def _nudge(target: Loop, key: str, frame: FrameType, loop: Loop) -> None:
-    """At zero an intercept cannot be seen, so give it a value."""
+def _nudge(target: Loop, key: str, undo: ExitStack, frame: FrameType, loop: Loop) -> None:
+    """At zero an intercept cannot be seen, so give it a value. It may outlive the call, so `undo` puts it back."""
     if loop == target:
         variables = frame.f_locals
         home = variables if key.partition(".")[0].partition("[")[0] in variables else frame.f_globals
         with suppress(Exception):
+            old = eval(key, {}, home)
             exec(f"{key} = {key} * 0 + {NUDGE}", {}, home)
+            undo.callback(_put_back, key, old, home if home is frame.f_globals else dict(home))
+
+
+def _put_back(key: str, old: object, home: dict[str, object]) -> None:
+    with suppress(Exception):
+        exec(f"{key} = _old_value", {"_old_value": old}, home)
 
 
 def _one_pass(watch: Watch, rule: Rule) -> Cause | None:
