@@ -253,3 +253,15 @@ def test_a_penalty_is_blamed_at_its_own_line(check):
     assert [(finding.code, finding.source) for finding in wrong(check(source))] == [
         ("other-objective", "pull = 0.7 * w")
     ]
+
+
+def test_a_process_pool_needs_no_second_process(check):
+    report = check("""\
+import numpy as np
+from multiprocessing import Pool
+
+def gradient(w, X, y):
+    with Pool(2) as pool:
+        return pool.apply(lambda: X.T @ (1 / (1 + np.exp(-X @ w)) - y))
+""")
+    assert report.sound

@@ -4,6 +4,7 @@ This guards against accidents. It is no defence against code that means harm.
 """
 
 import contextlib
+import multiprocessing
 import os
 import random
 import sys
@@ -12,7 +13,9 @@ import threading
 import time
 import warnings
 from collections.abc import Iterator
+from concurrent import futures
 from functools import cache
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -77,6 +80,9 @@ def in_scratch_folder() -> Iterator[Path]:
             replaced(tempfile, tempdir=str(scratch)),
             replaced(sys, dont_write_bytecode=True, argv=[""], path=list(sys.path)),
             replaced(time, sleep=_sleep),
+            # A spawned process could not import the file, and its pool would wait for ever.
+            replaced(multiprocessing, Pool=ThreadPool),
+            replaced(futures, ProcessPoolExecutor=futures.ThreadPoolExecutor),
         ):
             _local.scratch = scratch
             try:
