@@ -28,7 +28,6 @@ PASSES, LINES, SECONDS = 26, 8000, 1.0
 OWN_DATA_LINES = 150_000
 LARGE_STEP = 0.25
 _MOST_CANDIDATES = 8
-_RIDGES = ("ridge on all", "ridge", "ridge but the last")
 
 
 @dataclass(eq=False)
@@ -170,17 +169,17 @@ class Watch:
 
     @property
     def ridge(self) -> float:
-        """As l2 on the summed loss of all the rows."""
-        assert self.rule is not None
-        trajectory = self.rule.trajectory
-        return sum(map(self.rule.relative, _RIDGES)) * len(trajectory.design.y) / trajectory.batch_size
+        return self._strength(rules.RIDGES)
 
     @property
     def l1(self) -> float:
-        """Likewise on the summed loss."""
+        return self._strength(rules.L1S)
+
+    def _strength(self, terms: tuple[str, ...]) -> float:
+        """A penalty's factor on the summed loss of all the rows."""
         assert self.rule is not None
         trajectory = self.rule.trajectory
-        return sum(map(self.rule.relative, ("l1", "l1 on all"))) * len(trajectory.design.y) / trajectory.batch_size
+        return sum(map(self.rule.relative, terms)) * len(trajectory.design.y) / trajectory.batch_size
 
     @property
     def penalizes_intercept(self) -> bool:
@@ -189,7 +188,7 @@ class Watch:
     @cached_property
     def convention(self) -> Convention | None:
         """None if its objective is not the plain or the ridge one."""
-        if self.rule is None or {"l1", "l1 on all", "class 1"} & self.rule.shares.keys():
+        if self.rule is None or {*rules.L1S, "class 1"} & self.rule.shares.keys():
             return None
         if self.ridge <= 0:
             return Convention(None)

@@ -20,6 +20,8 @@ Terms = Mapping[str, Array]  # each holds one row for each update
 EXACT = 1e-8
 ROUGH = 2e-4  # of how much the moves vary: room for a padded logarithm, a finite difference or float32
 SPARE_EQUATIONS = 3
+RIDGES = ("ridge on all", "ridge", "ridge but the last")  # the names of each penalty's terms
+L1S = ("l1", "l1 on all")
 _MOST_EXTRAS = 3
 
 

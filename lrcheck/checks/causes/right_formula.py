@@ -34,7 +34,7 @@ def fault(watch: Watch, rule: Rule) -> Cause | None:
 
 def _wrong_shares(rule: Rule) -> Cause | None:
     trajectory, shares = rule.trajectory, rule.shares
-    ridge = sum(shares.get(name, 0.0) for name in ("ridge", "ridge on all", "ridge but the last"))
+    ridge = sum(shares.get(name, 0.0) for name in rules.RIDGES)
     momentum, rows = shares.get("momentum", 0.0), trajectory.batch_size
     if math.isclose(ridge, 1, rel_tol=1e-6):
         return cause("wrong-step.replaces").at(update_place(trajectory))
@@ -42,8 +42,8 @@ def _wrong_shares(rule: Rule) -> Cause | None:
         return cause("sign.ascent").at(update_place(trajectory))
     if ridge < 0:
         return cause("ridge.subtracted", l2=ridge / rule.step)
-    if min(shares.get("l1", 0), shares.get("l1 on all", 0)) < 0 and rule.exact:
-        return cause("other-penalty.l1", share=rule.relative("l1") + rule.relative("l1 on all"))
+    if any(shares.get(name, 0) < 0 for name in rules.L1S) and rule.exact:
+        return cause("other-penalty.l1", share=sum(map(rule.relative, rules.L1S)))
     if rule.exact and any(math.isclose(momentum, share, rel_tol=1e-6) for share in (1, 1 / rows)):
         return cause("stale-state.accumulates").at(update_place(trajectory))
     factor = 1 + rule.relative("intercept")
