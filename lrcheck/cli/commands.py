@@ -8,7 +8,19 @@ from typer import Option
 
 import lrcheck
 from lrcheck.cli.check_command import check
-from lrcheck.cli.options import L1, Descent, Json, Model, Plot, Source, WeightedData, given, with_groups
+from lrcheck.cli.diagnose_command import diagnose
+from lrcheck.cli.options import (
+    L1,
+    Descent,
+    Json,
+    Model,
+    Plot,
+    Source,
+    WeightedData,
+    given,
+    problem_keywords,
+    with_groups,
+)
 from lrcheck.cli.output import render, showing_progress
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="rich")
@@ -32,29 +44,7 @@ def lrcheck_itself(
     """
 
 
-@app.command()
-@with_groups
-def diagnose(
-    source: Source,
-    *,
-    step: Annotated[list[float] | None, Option(help="A step size to explain; repeat it for several.")] = None,
-    plot: Plot = None,
-    as_json: Json = False,
-    descent: Descent,
-    model: Model,
-    data: WeightedData,
-) -> None:
-    """Explain why gradient descent converges or diverges, and what to change."""
-    from lrcheck.plots import require_writable
-
-    require_writable(plot)
-    with showing_progress():
-        dataset = lrcheck.read_table(source, **given(data))
-        result = lrcheck.sweep(steps=step or [], **_problem(dataset, model), **given(descent))
-        text = render(result, dataset, as_json)
-        if plot:
-            result.plot(plot)
-    print(text)
+app.command()(diagnose)
 
 
 @app.command()
@@ -77,7 +67,7 @@ def fit(
         with warnings.catch_warnings(
             action="ignore", category=lrcheck.ConvergenceWarning
         ):  # the status leads the output
-            result = lrcheck.fit(method=method, l1=l1, **_problem(dataset, model), **options)
+            result = lrcheck.fit(method=method, l1=l1, **problem_keywords(dataset, model), **options)
     print(render(result, dataset, as_json, classes=dataset.classes))
     raise typer.Exit(int(not result.converged))
 
@@ -102,31 +92,11 @@ def compare(
     options: dict[str, Any] = {} if time_limit is None else {"time_limit": time_limit}
     with showing_progress():
         dataset = lrcheck.read_table(source, **given(data))
-        result = lrcheck.compare(methods=method or None, l1=l1, **_problem(dataset, model), **options)
+        result = lrcheck.compare(methods=method or None, l1=l1, **problem_keywords(dataset, model), **options)
         if plot:
             result.plot(plot)
     print(render(result, dataset, as_json))
     raise typer.Exit(int(not any(row.converged for row in result)))
-
-
-def _problem(dataset: "lrcheck.Dataset", model: Model) -> dict[str, Any]:
-    """The data and the model, as keywords for the Python API."""
-    data = {"X": dataset.X, "y": dataset.y, "sample_weight": dataset.sample_weight}
-    class_weight = _class_weight(model.class_weight, dataset)
-    return given(model) | data | {"multiclass": dataset.positive is None, "class_weight": class_weight}
-
-
-def _class_weight(text: str | None, dataset: "lrcheck.Dataset") -> str | dict[Any, float] | None:
-    if text is None or text == "balanced":
-        return text
-    try:
-        pairs = [(label, float(weight)) for label, weight in (item.rsplit("=", 1) for item in text.split(","))]
-    except ValueError:
-        raise lrcheck.InputError(f"--class-weight must be balanced, or as in yes=3,no=1, not {text!r}.") from None
-    weights = {dataset.code(label): weight for label, weight in pairs}
-    if len(weights) < len(pairs):
-        raise lrcheck.InputError(f"--class-weight names a class twice in {text!r}.")
-    return weights
 
 
 app.command()(check)

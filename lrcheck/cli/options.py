@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import lrcheck
+
 Source = Annotated[
     str,
     Argument(metavar="DATA", help="A table (CSV, TSV, Excel, Parquet, LIBSVM), - for standard input, iris or iris2."),
@@ -94,3 +96,23 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     flattened.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
     flattened.__annotations__ = {p.name: p.annotation for p in flat}
     return flattened
+
+
+def problem_keywords(dataset: "lrcheck.Dataset", model: Model) -> dict[str, Any]:
+    """The data and the model, as keywords for the Python API."""
+    data = {"X": dataset.X, "y": dataset.y, "sample_weight": dataset.sample_weight}
+    class_weight = _class_weight(model.class_weight, dataset)
+    return given(model) | data | {"multiclass": dataset.positive is None, "class_weight": class_weight}
+
+
+def _class_weight(text: str | None, dataset: "lrcheck.Dataset") -> str | dict[Any, float] | None:
+    if text is None or text == "balanced":
+        return text
+    try:
+        pairs = [(label, float(weight)) for label, weight in (item.rsplit("=", 1) for item in text.split(","))]
+    except ValueError:
+        raise lrcheck.InputError(f"--class-weight must be balanced, or as in yes=3,no=1, not {text!r}.") from None
+    weights = {dataset.code(label): weight for label, weight in pairs}
+    if len(weights) < len(pairs):
+        raise lrcheck.InputError(f"--class-weight names a class twice in {text!r}.")
+    return weights
