@@ -26,7 +26,8 @@ def iris2(standardize: bool = False) -> tuple[Array, Array]:
 def iris_table() -> tuple[Array, Array]:
     # Reading the file directly spares the shell a second of importing scikit-learn.
     package = find_spec("sklearn")
-    assert package is not None and package.origin is not None
+    if package is None or package.origin is None:
+        raise ModuleNotFoundError("The iris data come with scikit-learn. Install lrcheck with its dependencies.")
     cells = np.loadtxt(Path(package.origin).parent / "datasets/data/iris.csv", delimiter=",", skiprows=1)
     return cells[:, :4], np.array(IRIS_SPECIES)[cells[:, 4].astype(int)]
 
