@@ -41,5 +41,4 @@ jobs:
         with:
           python-version: "3.11"
       - run: pip install asv virtualenv
-      - run: git branch main origin/main
-      - run: asv machine --yes && asv continuous --factor 1.5 --interleave-rounds --bench 'Solvers.time|Reference' main HEAD
+      - run: bash .ci/regression origin/main
