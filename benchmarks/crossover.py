@@ -10,8 +10,8 @@ import tracemalloc
 
 import numpy as np
 
-from . import problems
-from .common import seconds
+from lrcheck.bench import problems
+from lrcheck.bench.timing import seconds
 
 ACCURACIES = {"loose": 1e-3, "tight": 1e-10}  # loss above the optimum, per row
 BY_ROWS = [(rows, 20) for rows in (1000, 10_000, 100_000, 1_000_000)]

@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that the shell starts without any scientific library.
 _HOMES = {
+    "bench.suite": ("benchmark_suite",),
     "checks.checking": ("check", "replay"),
     "checks.loading": ("load",),
     "checks.report": ("Finding", "Report"),
@@ -23,14 +24,15 @@ _HOMES = {
 _MODULES = ("datasets", "strategies", "testing")
 __all__ = [
     "Comparison", "ConvergenceWarning", "Dataset", "Diagnosis", "Finding", "Fit", "InputError", "LogisticRegression",
-    "Report", "Status", "StopVerdict", "Sweep", "Verdict", "check", "compare", "diagnose", "fit", "load",
-    "read_table", "replay", "sweep",
+    "Report", "Status", "StopVerdict", "Sweep", "Verdict", "benchmark_suite", "check", "compare", "diagnose", "fit",
+    "load", "read_table", "replay", "sweep",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
     from lrcheck import datasets as datasets
     from lrcheck import strategies as strategies
     from lrcheck import testing as testing
+    from lrcheck.bench.suite import benchmark_suite
     from lrcheck.checks.checking import check, replay
     from lrcheck.checks.loading import load
     from lrcheck.checks.report import Finding, Report

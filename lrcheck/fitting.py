@@ -80,10 +80,15 @@ class Fit(Result):
         if self._own_errors is not None:
             return self._own_errors
         objective = self._problem.objective
+        self.require_same_data("Read standard_errors first, or fit a copy of X.")
         with np.errstate(all="ignore"):
-            if inference.has_changed(objective.design.X, self._fingerprint):
-                raise InputError("X has changed since the fit. Read standard_errors first, or fit a copy of X.")
             return inference.standard_errors(objective, objective.design.reduce(self.weights))
+
+    def require_same_data(self, fix: str) -> None:
+        """For whatever reads X after the fit, since X is not copied."""
+        with np.errstate(all="ignore"):
+            if inference.has_changed(self._problem.objective.design.X, self._fingerprint):
+                raise InputError(f"X has changed since the fit. {fix}")
 
     @property
     def z_values(self) -> Array:
@@ -256,7 +261,7 @@ def _is_repelled(objective: Objective, run: Run, best: Array) -> bool:
 
 def judge(problem: Problem, method: str, run: Run, best: Optimum) -> Fit:
     status, distance, steps = best.status, math.nan, counted(run.iterations, "iteration")
-    has_step = SOLVERS[method].promise in (Promise.UPDATES, Promise.NEIGHBOURHOOD)
+    has_step = method in SOLVERS and SOLVERS[method].promise in (Promise.UPDATES, Promise.NEIGHBOURHOOD)
     if best.status == Status.CONVERGED:
         distance = 0.0 if run is best.run else optimum.distance(problem.objective, run.w, best.run.w)
         status = Status.STALLED if run.claim == Status.CONVERGED else run.claim

@@ -1,91 +1,118 @@
-"""Seeded problems for the benchmarks, and an answer to hold solvers to that does not come from lrcheck."""
+"""Seeded benchmark problems, each named by a text such as `20000x15:heavy+rare:F`."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-KINDS = ("plain", "correlated", "unscaled", "sorted", "rare", "dummies")
-SPARSE_COLUMNS = 20  # that matter, in the further kind "sparse"
+from lrcheck.results import InputError
+
+if TYPE_CHECKING:
+    from lrcheck.model.arrays import Array
+
+KINDS = ("plain", "correlated", "heavy", "unscaled", "sorted", "rare", "dummies", "indicators", "sparse")
+HEADLINE = (
+    "300x6:heavy",
+    "20000x15:heavy",
+    "120000x40:heavy+indicators",
+    "200000x25:heavy+sorted+unscaled",
+    "600000x12:heavy+rare",
+    "30000x200:heavy",
+)
+SPARSE_COLUMNS = 20  # that matter, in the kind "sparse"
+TAIL_FREEDOM, COMMON_FACTOR = 5, 0.5  # of the kind "heavy"
+MOST_CELLS = 500_000_000
+
+_NAME = re.compile(r"(?:(softmax|l1):)?([1-9]\d*)x([1-9]\d*)(?::([a-z+]+))?(?::([CF]|\d*\.?\d+))?")
 
 
-def make(rows, columns, kind="plain", order="C", seed=0):
-    rng = np.random.default_rng([rows, columns, seed])
-    X = _columns(rng, rows, columns, kind)
-    used = SPARSE_COLUMNS if kind == "sparse" else columns
-    logits = X[:, :used] @ rng.normal(size=used) * 1.5 / used**0.5 + (-5.5 if kind == "rare" else 0.3)
+@dataclass(frozen=True)
+class Spec:
+    rows: int
+    columns: int
+    kind: str = "plain"  # several are joined by +
+    order: str = "C"
+    classes: int | None = None  # for softmax
+    l1_share: float = 0.0  # of the smallest L1 penalty that leaves no weight
+
+    @staticmethod
+    def named(name: str) -> Spec:
+        forms = "ROWSxCOLUMNS[:KIND[:C|F]], softmax:ROWSxCOLUMNS:KIND:CLASSES or l1:ROWSxCOLUMNS:KIND:SHARE"
+        unknown = InputError(f"Unknown problem {name!r}; write {forms}.")
+        if not isinstance(name, str) or not (match := _NAME.fullmatch(name)):
+            raise unknown
+        model, kind, last = match[1], match[4] or "plain", match[5] or "C"
+        rows, columns = int(match[2]), int(match[3])
+        for trait in set(kind.split("+")) - set(KINDS):
+            raise InputError(f"Unknown kind {trait!r} in {name!r}; choose from {', '.join(KINDS)}, joined by +.")
+        if rows * columns > MOST_CELLS:
+            raise InputError(f"Problem {name!r} has more than {MOST_CELLS:,} cells. Use fewer rows or columns.")
+        if model is None and last.isalpha():
+            return Spec(rows, columns, kind, last)
+        if model == "softmax" and last.isdigit() and int(last) > 2:
+            return Spec(rows, columns, kind, classes=int(last))
+        if model == "l1" and not last.isalpha() and float(last) > 0:
+            return Spec(rows, columns, kind, "F", l1_share=float(last))  # the order that coordinate descent needs
+        raise unknown
+
+    def build(self) -> tuple[Array, Array, dict[str, Any]]:
+        """X, y and the keywords of `fit` that state the model."""
+        if self.classes:
+            return *make_classes(self.rows, self.columns, self.classes, self.kind), {"multiclass": True}
+        X, y = make(self.rows, self.columns, self.kind, self.order)
+        return X, y, {"l1": self.l1_share * np.abs((y - y.mean()) @ X).max()} if self.l1_share else {}
+
+
+def make(rows: int, columns: int, kind: str = "plain", order: Any = "C", seed: int = 0) -> tuple[Array, Array]:
+    """X is changed in place, since asv counts a benchmark's set-up in its peak memory."""
+    rng, traits = np.random.default_rng([rows, columns, seed]), kind.split("+")
+    X = _columns(rng, rows, columns, traits)
+    used = min(SPARSE_COLUMNS, columns) if "sparse" in traits else columns
+    logits = X[:, :used] @ rng.normal(size=used) * 1.5 / used**0.5 + (-5.5 if "rare" in traits else 0.3)
     y = 1.0 * (logits + rng.logistic(size=rows) > 0)
-    if kind == "unscaled":
-        X = _unscaled(rng, X)
-    if kind == "sorted":
-        X, y = X[np.argsort(y)], np.sort(y)
+    if "unscaled" in traits:
+        _unscale(rng, X)
+    if "sorted" in traits:
+        by_label = np.argsort(y)
+        for column in (*X.T, y):
+            column[:] = column[by_label]
     return np.asarray(X, order=order), y
 
 
-def make_classes(rows, columns, classes, kind="plain"):
-    rng = np.random.default_rng([rows, columns, classes])
-    X = _columns(rng, rows, columns, kind)
+def make_classes(rows: int, columns: int, classes: int, kind: str = "plain") -> tuple[Array, Array]:
+    rng, traits = np.random.default_rng([rows, columns, classes]), kind.split("+")
+    X = _columns(rng, rows, columns, traits)
     logits = X @ rng.normal(size=(columns, classes)) / columns**0.5 + 0.3 * rng.normal(size=classes)
     y = (logits + rng.gumbel(size=logits.shape)).argmax(1)
-    return _unscaled(rng, X) if kind == "unscaled" else X, y
+    if "unscaled" in traits:
+        _unscale(rng, X)
+    return X, y
 
 
-def _columns(rng, rows, columns, kind):
-    X = rng.normal(size=(rows, columns))
-    if kind == "correlated":
-        X = 0.3 * X + rng.normal(size=(rows, 1))
-    if kind == "dummies":  # half of the columns code one category, whose levels get rarer and rarer
+def _columns(rng: np.random.Generator, rows: int, columns: int, traits: list[str]) -> Array:
+    X: Array
+    if "heavy" in traits:
+        X = rng.standard_t(TAIL_FREEDOM, size=(rows, columns))
+        X += COMMON_FACTOR * rng.normal(size=(rows, 1))
+        X /= (TAIL_FREEDOM / (TAIL_FREEDOM - 2) + COMMON_FACTOR**2) ** 0.5
+    else:
+        X = rng.normal(size=(rows, columns))
+    if "correlated" in traits:
+        X *= 0.3
+        X += rng.normal(size=(rows, 1))
+    if "dummies" in traits:  # half of the columns code one category, whose levels get rarer and rarer
         shares = 1 / np.arange(1, columns // 2 + 2)
         levels = rng.choice(len(shares), rows, p=shares / shares.sum())
         X[:, : columns // 2] = levels[:, None] == np.arange(1, len(shares))
+    if "indicators" in traits:  # a quarter of the columns are 1 in few rows, and otherwise 0
+        for column, share in enumerate(np.geomspace(0.001, 0.03, columns // 4)):
+            X[:, column] = rng.random(rows) < share
     return X
 
 
-def _unscaled(rng, X):
-    return (X + rng.uniform(0, 5, X.shape[1])) * 10.0 ** rng.uniform(-1, 3, X.shape[1])
-
-
-def true_weights(X, y):
-    """Plain Newton steps on standardised columns. The problems above are tame enough for that."""
-    mean, spread = X.mean(0), X.std(0)
-    Z = np.c_[np.ones(len(y)), (X - mean) / spread]
-    w = np.zeros(Z.shape[1])
-    for _ in range(50):
-        p = 1 / (1 + np.exp(-Z @ w))
-        w += (step := np.linalg.solve((Z.T * (p * (1 - p))) @ Z, (y - p) @ Z))
-        if np.abs(step).max() < 1e-10:
-            return np.r_[w[0] - w[1:] @ (mean / spread), w[1:] / spread]
-    raise RuntimeError("this benchmark problem has no optimum")
-
-
-def error(weights, truth):
-    """The worst relative error of any weight."""
-    return float(np.nan_to_num(np.abs(weights / truth - 1).max(), nan=np.inf))
-
-
-def true_softmax_weights(X, y):
-    """scikit-learn's Newton solver, on standardised columns and far past the accuracy that is asked."""
-    from sklearn.linear_model import LogisticRegression
-
-    mean, spread = X.mean(0), X.std(0)
-    model = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit((X - mean) / spread, y)
-    weights = np.c_[model.intercept_ - model.coef_ @ (mean / spread), model.coef_ / spread]
-    return weights - weights.mean(0)
-
-
-def true_l1_weights(X, y, l1, guess):
-    """Newton steps with the guess's zeros and signs. The optimality conditions then prove those right."""
-    Z, w, signs = np.c_[np.ones(len(y)), X], guess.copy(), np.r_[0, np.sign(guess[1:])]
-    used = np.r_[True, guess[1:] != 0]
-    for _ in range(3):
-        p = 1 / (1 + np.exp(-Z @ w))
-        slope = (p - y) @ Z + l1 * signs
-        w[used] -= (step := np.linalg.solve((Z[:, used].T * (p * (1 - p))) @ Z[:, used], slope[used]))
-    if np.abs(step).max() > 1e-10 or (np.sign(w[1:]) != signs[1:]).any() or (np.abs(slope) > l1).any():
-        raise AssertionError("wrong answer: the zeros or signs are not the optimum's")
-    return w
-
-
-def scaled_error(weights, truth, spread):
-    """The worst error of a weight times its column's standard deviation. Softmax weights are centred first."""
-    gap = np.atleast_2d(weights - truth)
-    if len(gap) > 1:
-        gap = gap - gap.mean(0)
-    return float(np.nan_to_num(np.abs(gap * np.r_[1, spread]).max(), nan=np.inf))
+def _unscale(rng: np.random.Generator, X: Array) -> None:
+    X += rng.uniform(0, 5, X.shape[1])
+    X *= 10.0 ** rng.uniform(-1, 3, X.shape[1])

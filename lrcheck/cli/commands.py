@@ -78,6 +78,10 @@ def compare(
     source: Source,
     *,
     method: Annotated[list[str] | None, Option(help="A method to run; repeat it for several. Default: all.")] = None,
+    solver: Annotated[
+        list[str] | None,
+        Option(metavar="FILE.py[:NAME]", help="Race your own solver too; repeat it for several. This runs the file."),
+    ] = None,
     time_limit: Annotated[float | None, Option(help="Seconds allowed for each method. Default: 5.")] = None,
     l1: L1 = 0.0,
     plot: Plot = None,
@@ -85,14 +89,20 @@ def compare(
     model: Model,
     data: WeightedData,
 ) -> None:
-    """Run every method on one problem: status, loss, distance, counts and time."""
+    """Race the methods and your solvers on one problem: status, loss, distance, counts, time and rank."""
     from lrcheck.plots import require_writable
+    from lrcheck.solvers.registry import METHODS
 
     require_writable(plot)
     options: dict[str, Any] = {} if time_limit is None else {"time_limit": time_limit}
     with showing_progress():
         dataset = lrcheck.read_table(source, **given(data))
-        result = lrcheck.compare(methods=method or None, l1=l1, **problem_keywords(dataset, model), **options)
+        methods: list[Any] = list(method or METHODS)
+        if solver:
+            from lrcheck.bench.files import entrants_in
+
+            methods += entrants_in(solver)
+        result = lrcheck.compare(methods=methods, l1=l1, **problem_keywords(dataset, model), **options)
         if plot:
             result.plot(plot)
     print(render(result, dataset, as_json))

@@ -1,0 +1,1 @@
+"""The race to equal accuracy, its problems, and the asv suite."""
