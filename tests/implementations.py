@@ -35,15 +35,15 @@ def slopes(w):
 
 
 def newton(X, y, l2=0.0, damped=True, iterations=100, sample_weight=None):
-    if sample_weight is not None:
-        X, y = np.repeat(X, sample_weight.astype(int), 0), np.repeat(y, sample_weight.astype(int))
-    w = np.zeros(X.shape[1])
+    w, weights = np.zeros(X.shape[1]), np.ones(len(y)) if sample_weight is None else sample_weight
 
     def objective(w):
-        return loss(w, X, y) + l2 * w[1:] @ w[1:] / 2
+        return weights @ (np.logaddexp(0, X @ w) - y * (X @ w)) + l2 * w[1:] @ w[1:] / 2
 
     for _ in range(iterations):
-        step = np.linalg.solve(hess(w, X, y) + l2 * np.diag(slopes(1 + 0 * w)), grad(w, X, y) + l2 * slopes(w))
+        p = expit(X @ w)
+        hessian = (X.T * weights * p * expit(-X @ w)) @ X + l2 * np.diag(slopes(1 + 0 * w))
+        step = np.linalg.solve(hessian, X.T @ (weights * (p - y)) + l2 * slopes(w))
         while damped and objective(w - step) > objective(w) + 1e-12:
             step /= 2
         w = w - step
@@ -211,7 +211,7 @@ FAULTY = {
     ),
     "ridge subtracted": ("ridge", wrong_grad(lambda w, X, y: grad(w, X, y) - w)),
     "ridge skips the wrong weight": ("ridge", {"loss": lambda w, X, y: loss(w, X, y) + w[:-1] @ w[:-1]}),
-    "lasso": ("other-penalty", wrong_grad(lambda w, X, y: grad(w, X, y) + 0.1 * np.sign(w))),
+    "L1 in the gradient alone": ("ridge", wrong_grad(lambda w, X, y: grad(w, X, y) + 0.1 * np.sign(w))),
     "last row": ("rows-left-out", wrong_grad(lambda w, X, y: grad(w, X[:-1], y[:-1]))),
     "first row": ("rows-left-out", {"loss": lambda w, X, y: loss(w, X[1:], y[1:])}),
     "last batch": ("rows-left-out", wrong_grad(batched)),
@@ -280,8 +280,7 @@ FAULTY = {
     "full Newton steps": ("overshoot", {"fit": lambda X, y: newton(X, y, damped=False)}),
     "hidden ridge": ("other-objective", {"loss": loss, "fit": lambda X, y: newton(X, y, l2=1)}),
     "standardised weights": ("wrong-units", {"fit": standardized_fit}),
-    "balanced classes": ("row-weights", {"estimator": LogisticRegression(C=np.inf, class_weight="balanced", tol=1e-8)}),
-    "ignores its weights": ("row-weights", {"fit": lambda X, y, sample_weight=None: newton(X, y)}),
+    "ignores its weights": ("sample-weights", {"fit": lambda X, y, sample_weight=None: newton(X, y)}),
     "least squares": ("wrong-link", {"fit": lambda X, y: np.linalg.lstsq(X, y)[0]}),
     "inverted probabilities": ("wrong-predictions", {"estimator": Inverted()}),
     "update averages": ("sum-vs-mean", {"grad": grad, "update": lambda w, X, y, step: update(w, X, y, step / len(y))}),

@@ -45,7 +45,8 @@ def test_no_false_alarm_on_the_independent_set(name):
 @pytest.mark.parametrize("name", fresh.FAULTY)
 def test_faults_of_the_independent_set_get_one_cause(name):
     expected, _, parts = fresh.FAULTY[name]
-    assert [finding.code for finding in lrcheck.check(**parts).findings] == [expected]
+    also = ["sample-weights"] if name == "estimator_sag_unscaled" else []  # a second fault, in scikit-learn itself
+    assert [finding.code for finding in lrcheck.check(**parts).findings] == [expected, *also]
 
 
 def test_a_snippet_passes_once_the_fault_is_fixed():
@@ -182,7 +183,7 @@ def test_the_pytest_door(pytester):
             check()
     """)
     result = pytester.runpytest_inprocess("-p", "no:xdist")
-    result.assert_outcomes(passed=14, failed=2, xfailed=1, skipped=4)
+    result.assert_outcomes(passed=16, failed=2, xfailed=1, skipped=5)
     result.stdout.fnmatch_lines(["*grad has the wrong sign*"])
 
 

@@ -265,3 +265,59 @@ def gradient(w, X, y):
         return pool.apply(lambda: X.T @ (1 / (1 + np.exp(-X @ w)) - y))
 """)
     assert report.sound
+
+
+SOFTMAX = """\
+import numpy as np
+
+def probabilities(scores):
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+class Model:
+    def fit(self, X, y, rate=0.1, epochs=100, lam=0.01):
+        T = np.eye(y.max() + 1)[y]
+        self.W, self.b = np.zeros((X.shape[1], T.shape[1])), np.zeros(T.shape[1])
+        for _ in range(epochs):
+            P = probabilities(X @ self.W + self.b)
+            cost = -np.sum(T * np.log(P)) / len(y) + lam / 2 * np.sum(self.W**2)
+            db = np.sum(P - T, axis=0) / len(y)
+            self.W -= rate * (X.T @ (P - T) / len(y) + lam * self.W)
+            self.b -= rate * db
+
+    def predict(self, X):
+        return np.argmax(X @ self.W + self.b, axis=1)
+"""
+
+
+def test_a_softmax_loop(check):
+    report = check(SOFTMAX, allow="unstable-fit")
+    report.assert_ok()
+    (training,) = report.training
+    assert (training.classes, training.step, training.reduction, training.ridge) == (3, 0.1, "mean", 0.01)
+
+
+@pytest.mark.parametrize(
+    ("right", "slip", "code", "line"),
+    [
+        ("odds.sum(axis=1,", "odds.sum(axis=0,", "wrong-axis", 5),
+        ("scores.max(axis=1,", "scores.max(axis=0,", "wrong-axis", 5),
+        ("P - T, axis=0)", "P - T)", "intercept", 14),
+        ("self.b -= rate * db", "pass", "intercept", 15),
+        (" - scores.max(axis=1, keepdims=True)", "", "overflow", 4),
+        ("lam / 2", "lam", "other-objective", 15),
+        ("argmax(X @ self.W + self.b", "argmax(X @ self.W", "wrong-predictions", 19),
+    ],
+)
+def test_a_slip_in_a_softmax_loop(check, right, slip, code, line):
+    findings = check(SOFTMAX.replace(right, slip), allow="unstable-fit").findings
+    assert [(each.code, each.line) for each in findings if not each.allowed] == [(code, line)]
+
+
+def test_a_soft_threshold_and_class_weights_are_read(check):
+    step = "w = w - lr * X.T @ ((1 + 2 * y) * (sigmoid(X @ w) - y)) / len(y)"
+    (training,) = check(loop(step)).training
+    assert (training.class_weight, training.step) == ((1, 3), 0.05)
+    step = "w = w - lr * X.T @ (sigmoid(X @ w) - y) / len(y)"
+    report = check(loop(step, "w = np.sign(w) * np.maximum(np.abs(w) - lr * 0.1, 0)"))
+    assert (report.sound, report.training[0].l1, report.training[0].l1_power) == (True, 0.1, 1)

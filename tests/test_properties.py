@@ -1,11 +1,14 @@
 """The package's own properties on its own code, and the proof that each property can fail."""
 
+import re
 import secrets
+from pathlib import Path
 from types import SimpleNamespace
 
 import implementations as code
 import numpy as np
 import pytest
+import softmax_implementations as softmax_code
 from hypothesis import settings
 
 import lrcheck
@@ -13,9 +16,11 @@ from lrcheck.checks import built_in
 from lrcheck.checks.checking import Checker
 from lrcheck.checks.examining import examine
 from lrcheck.checks.families import generate
+from lrcheck.checks.properties import catalogue
 from lrcheck.testing import parametrize_with_checks
 
 RUN = {} if settings().derandomize else {"examples": settings().max_examples, "seed": secrets.randbits(32)}
+MANUAL = Path(__file__).parents[1] / "docs/checking.md"
 RIDGES = [{}, {"l2": 0.7}, {"l2": 3.0, "penalize_intercept": True}]
 
 
@@ -62,6 +67,7 @@ def faults(part):
         f"{part}_on_any_values": {part: scaled(lambda w, X: 1.001 if X.max() > 500 else 1)},
         f"{part}_on_your_data": {part: scaled(lambda w, X: 1.001 if len(X) == 150 else 1)},
         f"{part}_at_large_logits": {part: scaled(lambda w, X: 1.1 if np.abs(X @ w).max() > 45 else 1)},
+        f"{part}_on_any_container": {part: scaled(lambda w, X: 1.01 if np.asarray(X).dtype == np.float32 else 1)},
         f"{part}_agrees": {part: scaled(lambda w, X: 1.0001), "expect": "sum"},
     }
 
@@ -72,6 +78,23 @@ def fit_with(change):
 
 def stretched(factor):
     return {"grad": code.grad, "update": lambda w, X, y, step: code.update(w, X, y, factor * step)}
+
+
+def ignoring_weights(part):
+    return {part: lambda w, X, y, sample_weight=None: getattr(code, part)(w, X, y)}
+
+
+def with_weights(change):
+    def fit(X, y, sample_weight=None):
+        return code.newton(X, y, sample_weight=None if sample_weight is None else change(sample_weight))
+
+    return {"fit": fit}
+
+
+class Remembering:
+    def fit(self, X, y):
+        self.X, self.y = np.r_[getattr(self, "X", X[:0]), X], np.r_[getattr(self, "y", []), y]
+        self.w = code.newton(np.c_[np.ones(len(self.y)), self.X], self.y)
 
 
 def wrong_errors(X, y):
@@ -102,18 +125,26 @@ SEEDED_FAULTS = {
     "fit_mirrors_label_flips": fit_with(lambda w, X, y: w + 0.05),
     "fit_follows_units": {"fit": code.standardized_fit, "loss": code.loss},
     "fit_weights_repeat_rows": {"fit": lambda X, y, sample_weight=None: code.newton(X, y)},
+    "fit_takes_any_weights": with_weights(np.trunc),
+    "fit_takes_heavy_weights": with_weights(lambda weights: np.minimum(weights, 10)),
+    **{f"{part}_takes_any_weights": ignoring_weights(part) for part in ("loss", "grad", "hess")},
+    "fit_on_any_container": fit_with(lambda w, X, y: w * (0.9 if np.isfortran(X) else 1)),
+    "estimator_refits": {"estimator": Remembering},
+    "fit_starts_warm": {"fit": lambda X, y, w0=None: code.newton(X, y) + (0 if w0 is None else w0)},
+    "fit_ends_near_the_optimum": {"fit": lambda X, y: lrcheck.fit(X, y).weights / 2 + X[0] / 50, "loss": code.loss},
+    "fit_at_large_logits": {"fit": softmax_code.unshifted_descent},
     "fit_agrees_with_peers": {"fit": wrong_errors},
     "estimator_predicts_from_its_weights": {"estimator": code.Inverted()},
 }  # fmt: skip
 
 
-def checker(**parts):
-    return Checker(**parts, harsh=True, data=lrcheck.datasets.iris())
+def checker(name, **parts):
+    return Checker(**parts, harsh=name != "fit_ends_near_the_optimum", data=lrcheck.datasets.iris())
 
 
 @pytest.mark.parametrize("name", SEEDED_FAULTS)
 def test_each_property_catches_its_seeded_fault(name):
-    runner = checker(**SEEDED_FAULTS[name])
+    runner = checker(name, **SEEDED_FAULTS[name])
     (check,) = (check for check in runner.checks if check.name == name)
     with runner.surroundings():
         outcome, failure = examine(runner.trial, check, generate(check.property.family, None, 0))
@@ -121,7 +152,8 @@ def test_each_property_catches_its_seeded_fault(name):
     assert failure.why.code != "exception"
 
 
-def test_every_property_has_a_seeded_fault():
-    everything = checker(**code.CORRECT["sum"], estimator=code.Inverted()).checks
-    names = {each.name.replace("estimator_", "fit_").partition("[")[0] for each in everything}
-    assert names == {name.replace("estimator_", "fit_") for name in SEEDED_FAULTS}
+def test_every_property_has_a_seeded_fault_and_a_row_in_the_manual():
+    listed = re.findall(r"`([a-z_]+)`", MANUAL.read_text("utf-8").partition("## Properties")[2].partition("\n## ")[0])
+    in_the_code = set(re.findall(r'"([a-z]+_[a-z_]+|agrees|refits)"', Path(catalogue.__file__).read_text("utf-8")))
+    assert {name.partition("_")[2] for name in SEEDED_FAULTS} == in_the_code
+    assert in_the_code <= set(listed)

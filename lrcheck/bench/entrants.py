@@ -15,14 +15,15 @@ import numpy as np
 
 from lrcheck.bench.runners import Failure, Knob, Runner
 from lrcheck.bench.stopping import stopped_after
-from lrcheck.checks.cases import Case, Moot, Unjudged, fit_probes
+from lrcheck.checks.cases import Case, Moot, Unjudged
 from lrcheck.checks.checking import FIT_TOL
 from lrcheck.checks.outputs import WHOLE_RESULT, outputs
 from lrcheck.checks.parts import Misbehaviour, Solver, guarded
+from lrcheck.checks.probes import fit_probes
 from lrcheck.checks.recognition.declared import Layout, declare
 from lrcheck.checks.recognition.solvers import (
     answer_readers,
-    is_optimal_for_some_ridge,
+    is_optimal_for_some_objective,
     returning_its_weights,
     with_and_without_ones,
 )
@@ -100,7 +101,7 @@ class Entrant:
         if plan.columns not in (None, rows.shape[1]):
             raise Unsupported(f"{self.name} is written for {plan.columns} weights, and needs {rows.shape[1]} here.")
         if classes:
-            plan = replace(plan, labels=tuple(range(classes)))  # type: ignore[arg-type]
+            plan = replace(plan, labels=tuple(range(classes)))
             plan = replace(plan, ones=False) if intercept and self._adds_ones_to_softmax(plan, classes) else plan
         case = Case(rows, y, np.zeros(rows.shape[1]))
 
@@ -141,10 +142,12 @@ class Entrant:
             own = replace(self.solver, watch=None).implied(FIT_TOL) if self.solver.reader else None
         if own is None:
             return "lrcheck check can tell whether it is wrong, or only stops early."
+        if own.l1 or own.class_weight:
+            return f"It solves a problem with {own.objective_text()}. Check that the race has the same."
         strength = own.strength(rows, 2)
         if not math.isclose(strength, l2, rel_tol=1e-3) or (l2 and own.penalize_intercept != penalize_intercept):
             options = f"l2={strength:g}" + (" and penalize_intercept" if own.penalize_intercept else "")
-            return f"It solves another problem ({own.ridge_text()}). To judge it by that one, set {options}."
+            return f"It solves another problem ({own.objective_text()}). To judge it by that one, set {options}."
         return "It comes near the optimum of small problems, so it may need a tighter tolerance or a larger budget."
 
 
@@ -153,7 +156,7 @@ def _readable(solver: Solver) -> Solver:
     if solver.rule and solver.watch and solver.watch.trains_on_given_data:
         return solver if solver.reader else returning_its_weights(solver) or solver
     unwatched = replace(solver, watch=None, reader=solver.reader or WHOLE_RESULT)
-    if is_optimal_for_some_ridge(unwatched, FIT_TOL):
+    if is_optimal_for_some_objective(unwatched, FIT_TOL):
         return unwatched
     # It is wrong, or stops early, or has been misread. It gets the reading that is kindest to it.
     readings, plan = [unwatched], solver.plan

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
-from lrcheck.checks import examining, families, soundness, training
+from lrcheck.checks import containers, examining, families, soundness, training
 from lrcheck.checks.cases import Case, Moot, Unjudged
 from lrcheck.checks.conventions import pinned
 from lrcheck.checks.families import Family
 from lrcheck.checks.faults import Fault, add
 from lrcheck.checks.loading import KEYWORDS, File
-from lrcheck.checks.parts import KINDS, Misbehaviour, Part, Solver
+from lrcheck.checks.parts import KINDS, Part, Solver
 from lrcheck.checks.properties.catalogue import catalogue
 from lrcheck.checks.recognition import declared, variants
 from lrcheck.checks.recognition.declared import Layout
@@ -64,19 +64,30 @@ def check(
 
 
 def replay(
-    name: str, X: Any, y: Any, w: Any = None, *, repeats: Any = None, step: float = 0.25, **options: Any
+    name: str,
+    X: Any,
+    y: Any,
+    w: Any = None,
+    *,
+    repeats: Any = None,
+    step: float = 0.25,
+    sample_weight: Any = None,
+    container: str = containers.USUAL,
+    **options: Any,
 ) -> None:
     """Try one property on one case, and raise AssertionError if it fails. `options` are those of `check`.
 
-    Whatever the layout, X has the column of ones first here, and y is 0 or 1.
+    Whatever the layout, X has the column of ones first here, y counts from 0, and w has a row for each class.
     """
     __tracebackhide__ = True
-    rows = np.array(X, float)
-    w = np.zeros(rows.shape[1]) if w is None else np.array(w, float)
-    case = Case(rows, np.array(y, float), w, None if repeats is None else np.array(repeats), step)
     checker = Checker(**options)
-    known = {each.name: each for each in catalogue(checker.trial.parts, True, Family(None))}
+    with checker.surroundings():
+        known = {each.name: each for each in [*checker.checks, *catalogue(checker.trial, True, Family(None))]}
     require_choice("property", name, known)
+    rows, classes = np.array(X, float), known[name].part.classes
+    w = np.zeros(rows.shape[1] * (classes.sets if classes else 1)) if w is None else np.array(w, float).ravel()
+    repeats, sample_weight = (None if each is None else np.array(each) for each in (repeats, sample_weight))
+    case = Case(rows, np.array(y, float), w, repeats, step, classes, sample_weight, container)
     with checker.surroundings():
         try:
             evidence = examining.attempt(checker.trial, known[name], case)
@@ -116,7 +127,7 @@ class Checker:
         fit_tol = require_number("fit_tol", fit_tol)
         self.trial = Trial(self._parts(fit_tol), pins, fit_tol, harsh, bool(file and file.survey.has_unread_loop))
         with self.surroundings():
-            self.checks = catalogue(self.trial.parts, harsh, own_data)
+            self.checks = catalogue(self.trial, harsh, own_data)
         changed = {"expect": pins, "harsh": harsh, "fit_tol": fit_tol != FIT_TOL and fit_tol}
         self.options = rest | {name: value for name, value in changed.items() if value}
 
@@ -166,7 +177,14 @@ class Checker:
         first, *others = dict.fromkeys(part.label for part in fault.parts)
         sentence = f"{first} {why.says}." + (f" The same goes for {listing(others)}." if others else "")
         code = snippet(check.name, check.part.kind, case, printable(evidence), self.given, self.options)
-        values = {"X": case.rows, "y": case.labels, "w": case.w, "repeats": case.repeats, "step": case.step}
+        values: dict[str, Any] = {
+            "X": case.rows,
+            "y": case.labels,
+            "w": case.w,
+            "repeats": case.repeats,
+            "step": case.step,
+        }
+        values |= {"sample_weight": case.sample_weight, "container": case.container}
         kinds = tuple(dict.fromkeys(part.kind for part in fault.parts))
         allowed = bool(self.allow & {why.code, why.severity})
         place = vars(why.place) if why.place else {}
@@ -195,9 +213,9 @@ class Checker:
             tuple(findings),
             soundness.is_sound(parts, passed, findings, file.survey if file else None),
             self.trial.convention,
-            tuple(self._training(part) for part in parts if isinstance(part, Solver) and _was_read(part)),
+            tuple(self._training(part) for part in parts if isinstance(part, Solver) and self._was_read(part)),
             outcomes,
-            file.not_judged if file else {},
+            (file.not_judged if file else {}) | self._unknown_objectives(),
             (
                 *self.trial.notes.values(),
                 *declared.layout_notes(parts, self.layout),
@@ -206,16 +224,16 @@ class Checker:
             ),
         )
 
+    def _unknown_objectives(self) -> dict[str, str]:
+        aims = {part.label: self.trial.aim(part) for part in self.trial.parts if isinstance(part, Solver)}
+        return {name: aim.reason for name, aim in aims.items() if aim.promise is None}
+
     def _training(self, part: Solver) -> training.Training:
-        implied = None
-        with suppress(Misbehaviour, Unjudged):
-            implied = self.trial.implied(part) if part.reader and not part.rule else None
-        return training.describe(part, implied)
+        return training.describe(part, None if part.rule else self.trial.implied(part))
 
-
-def _was_read(part: Solver) -> bool:
-    """Updates by a wrong formula follow no rule to describe, and their finding says what they do."""
-    return bool(part.rule or (part.reader and not part.watch))
+    def _was_read(self, part: Solver) -> bool:
+        """Updates by a wrong formula follow no rule to describe, and their finding says what they do."""
+        return bool(part.rule or (part.reader and not part.watch and self.trial.aim(part).promise))
 
 
 def _own_data(data: Any) -> Family:
@@ -227,5 +245,7 @@ def _own_data(data: Any) -> Family:
     if X.shape[1] < 2:
         raise InputError("data has no feature besides a column of ones.")
     w = np.random.default_rng(0).normal(size=X.shape[1]) / (np.abs(X).max(0) + ~X.any(0))
-    case = Case(X, 1.0 * (objective.design.sign > 0), w * 3 / np.abs(X @ w).max())
+    case = Case(
+        X, 1.0 * (objective.design.sign > 0), w * 3 / np.abs(X @ w).max(), container=containers.name_of(data[0])
+    )
     return Family(None, lambda: [case])

@@ -1,79 +1,162 @@
-"""Infer which multiple of the likelihood, and which ridge, each part computes."""
+"""The objectives that count as a logistic regression: any multiple, penalty and class weights."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from lrcheck.checks.cases import FEW_ROWS, MORE_ROWS, USUAL_COLUMNS, Case, probes
-from lrcheck.checks.causes import formulas
-from lrcheck.checks.causes.formulas import Formula
+from lrcheck.checks.cases import Case, Unjudged
 from lrcheck.model.arrays import Array
-from lrcheck.model.family import curvature
 from lrcheck.model.inputs import require_choice, require_number
 from lrcheck.model.objective import Objective
+from lrcheck.model.penalty import ElasticNet, Penalty
 from lrcheck.results import InputError
 
-# Tolerances multiply the sum of the absolute terms, which is what rounding errors are relative to.
-DOUBLE, SINGLE = 1e-8, 2e-6
-PROBE_SHAPES = ((FEW_ROWS, 3), (MORE_ROWS, 3), (MORE_ROWS, USUAL_COLUMNS))
-
-Value = Callable[[Case], Array]
+BALANCED = "balanced"
+_ALIKE = 1e-3  # strengths and class weights are measured only so well
 
 
 @dataclass(frozen=True)
 class Convention:
-    """scale * (log loss + l2 * n**l2_power / 2 * |w|^2), divided by n for the mean."""
+    """scale * (log loss + l2 * n**l2_power / 2 * |w|^2 + l1 * n**l1_power * |w|_1), divided by n for the mean."""
 
     reduction: str | None = "sum"  # None if only a fit was given, whose answer does not depend on it
     scale: float = 1.0
     l2: float = 0.0
     l2_power: int = 0
-    penalize_intercept: bool = False
-    standardized: bool = False  # the ridge acts on standardised columns; only a fit can show this
-    per_weight: bool = False  # the ridge is a mean over the weights that it acts on
+    penalize_intercept: bool = False  # by the ridge
+    standardized: bool = False  # the penalties act on standardised columns; only a fit can show this
+    per_weight: bool = False  # each penalty is a mean over the weights that it acts on
+    intercept_share: float = 1.0  # of the others' penalty, where the intercept has one
+    l1: float = 0.0
+    l1_power: int = 0
+    l1_on_intercept: bool = False
+    class_weight: tuple[float, ...] | str | None = None  # against the first class, or "balanced"
+    normalize_class_weight: bool = False  # so that the rows' weights average 1
 
-    def strength(self, rows: int, columns: int) -> float:
+    def strength(self, rows: float, columns: int) -> float:
         """The ridge on the summed loss."""
-        penalised = columns if self.penalize_intercept else columns - 1
-        return self.l2 * float(rows) ** self.l2_power / (penalised if self.per_weight else 1)
+        return self.l2 * float(rows) ** self.l2_power / self._divisor(columns, self.penalize_intercept)
 
-    def has_the_ridge_of(self, other: Convention) -> bool:
-        if not (self.l2 and other.l2):
-            return self.l2 == other.l2
-        same_form = replace(self, reduction=other.reduction, scale=other.scale, l2=other.l2) == other
-        return same_form and math.isclose(self.l2, other.l2, rel_tol=1e-3)
+    def l1_strength(self, rows: float, columns: int) -> float:
+        return self.l1 * float(rows) ** self.l1_power / self._divisor(columns, self.l1_on_intercept)
 
-    def is_like(self, other: Convention) -> bool:
-        same_factor = self.reduction == other.reduction and math.isclose(self.scale, other.scale, rel_tol=1e-5)
-        return same_factor and self.has_the_ridge_of(other)
+    def _divisor(self, columns: int, on_intercept: bool) -> int:
+        if not self.per_weight:
+            return 1
+        return columns if on_intercept else columns - 1
 
-    def factor(self, rows: int) -> float:
+    def factor(self, rows: float) -> float:
         return self.scale / rows if self.reduction == "mean" else self.scale
+
+    def class_factors(self, case: Case) -> Array:
+        totals = case.class_totals
+        if self.class_weight is None:
+            return np.ones(len(totals))
+        if self.class_weight == BALANCED and not totals.all():
+            raise Unjudged("a class that is absent cannot be balanced")
+        factors = totals[0] / totals if self.class_weight == BALANCED else np.array(self.class_weight)
+        return factors * totals.sum() / (factors @ totals) if self.normalize_class_weight else factors
+
+    def weighted(self, case: Case) -> Case:
+        """The case with the class weights as sample weights."""
+        return case if self.class_weight is None else case.with_class_factors(self.class_factors(case))
+
+    def penalty(self, case: Case) -> Penalty:
+        units = case.spreads if self.standardized else np.ones(case.columns)
+
+        def on_weights(power: int, on_intercept: bool) -> Array:
+            return np.tile(np.r_[self.intercept_share if on_intercept else 0.0, units[1:] ** power], case.sets)
+
+        ridge = self.strength(case.total, case.columns) * on_weights(2, self.penalize_intercept) if self.l2 else None
+        if not self.l1:
+            return Penalty(ridge)
+        return ElasticNet(ridge, l1=self.l1_strength(case.total, case.columns) * on_weights(1, self.l1_on_intercept))
 
     def objective(self, case: Case) -> Objective:
         """The summed objective, which `factor` multiplies."""
-        if not self.l2:
-            return case.likelihood
-        ridge = case.X.var(0) if self.standardized else np.ones(len(case.w))
-        ridge[0] = self.penalize_intercept
-        return case.likelihood.with_ridge(self.strength(case.n, len(case.w)) * ridge)
+        return replace(self.weighted(case).likelihood, penalty=self.penalty(case))
 
-    def ridge_text(self) -> str:
-        if not self.l2:
-            return "no ridge"
-        strength = f"{self.l2:.6g}" + {0: "", 1: " * n", -1: " / n"}.get(self.l2_power, f" * n^{self.l2_power}")
-        strength += " / the number of weights" if self.per_weight else ""
-        columns = " on standardised columns" if self.standardized else ""
-        return f"ridge l2={strength}{columns}, intercept {'' if self.penalize_intercept else 'not '}penalised"
+    @property
+    def is_penalised(self) -> bool:
+        return bool(self.l2 or self.l1)
+
+    def has_the_ridge_of(self, other: Convention) -> bool:
+        return self._has_the_term_of(other, "l2", "l2_power", "penalize_intercept")
+
+    def has_the_l1_of(self, other: Convention) -> bool:
+        return self._has_the_term_of(other, "l1", "l1_power", "l1_on_intercept")
+
+    def _has_the_term_of(self, other: Convention, strength: str, *form: str) -> bool:
+        own, theirs = getattr(self, strength), getattr(other, strength)
+        if not (own and theirs):
+            return bool(own == theirs)
+        names = (*form, "standardized", "per_weight", "intercept_share")
+        same_form = all(getattr(self, name) == getattr(other, name) for name in names)
+        return same_form and math.isclose(own, theirs, rel_tol=_ALIKE)
+
+    def has_the_class_weights_of(self, other: Convention) -> bool:
+        own, theirs = self.class_weight, other.class_weight
+        if isinstance(own, tuple) and isinstance(theirs, tuple):
+            return len(own) == len(theirs) and np.allclose(own, theirs, rtol=_ALIKE)
+        return own == theirs
+
+    def has_the_optimum_of(self, other: Convention) -> bool:
+        return self.has_the_ridge_of(other) and self.has_the_l1_of(other) and self.has_the_class_weights_of(other)
+
+    def is_like(self, other: Convention) -> bool:
+        same_factor = self.reduction == other.reduction and math.isclose(self.scale, other.scale, rel_tol=1e-5)
+        return same_factor and self.has_the_optimum_of(other)
+
+    def penalty_text(self, has_intercept: bool = True) -> str:
+        terms = [
+            ("ridge l2", self.l2, self.l2_power, self.penalize_intercept),
+            ("L1 penalty l1", self.l1, self.l1_power, self.l1_on_intercept),
+        ]
+        texts = []
+        for name, strength, power, on_intercept in terms:
+            text = f"{name}={strength:.6g}" + {0: "", 1: " * n", -1: " / n"}.get(power, f" * n^{power}")
+            text += " / the number of weights" if self.per_weight else ""
+            text += " on standardised columns" if self.standardized else ""
+            text += f", intercept {self._intercept_text(on_intercept)}" if has_intercept else ""
+            if strength:
+                texts.append(text)
+        return " and ".join(texts) or "no ridge"
+
+    def _intercept_text(self, is_penalised: bool) -> str:
+        if not is_penalised:
+            return "not penalised"
+        return "penalised" if self.intercept_share == 1 else f"penalised {self.intercept_share:.6g} times as much"
+
+    def class_text(self) -> str:
+        if self.class_weight is None:
+            return "no class weights"
+        if isinstance(self.class_weight, str):
+            return "balanced class weights"
+        return f"class weights {' : '.join(f'{weight:.6g}' for weight in self.class_weight)}"
+
+    def objective_text(self, has_intercept: bool = True) -> str:
+        """All that moves the optimum."""
+        penalty = self.penalty_text(has_intercept)
+        return penalty if self.class_weight is None else f"{self.class_text()}, {penalty}"
 
     def __str__(self) -> str:
         times = "" if self.scale == 1 else f"{self.scale:.6g} times the "
-        return f"{times}{self.reduction} over rows, {self.ridge_text()}" if self.reduction else self.ridge_text()
+        rows = f"{times}{self.reduction} over rows, " if self.reduction else ""
+        return rows + self.objective_text()
+
+
+def class_weightings(ratios: tuple[float, ...]) -> list[Convention]:
+    """The weightings of which any one may have given these ratios on one data set."""
+    return [
+        Convention(None, class_weight=ratios),
+        Convention(None, class_weight=BALANCED, normalize_class_weight=True),
+        Convention(None, class_weight=ratios, normalize_class_weight=True),
+        Convention(None, class_weight=BALANCED),
+    ]
 
 
 def pinned(expect: Any) -> dict[str, Any]:
@@ -85,133 +168,30 @@ def pinned(expect: Any) -> dict[str, Any]:
         raise InputError(
             f"expect must be 'sum', 'mean' or a dict such as {{'reduction': 'mean', 'l2': 0}}, not {expect!r}."
         )
+    pins: dict[str, Any] = {}
     for name, value in fields.items():
         require_choice("key of expect", name, vars(Convention()))
         if name == "reduction":
             require_choice(name, value, ("sum", "mean"))
-        elif name in ("scale", "l2"):
-            require_number(f"expect's {name}", value, zero=name == "l2")
-    return ({"scale": 1.0} if "reduction" in fields else {}) | ({"l2_power": 0} if "l2" in fields else {}) | fields
+            pins["scale"] = 1.0
+        elif name in ("scale", "l2", "l1"):
+            require_number(f"expect's {name}", value, zero=name != "scale")
+            pins |= {} if name == "scale" else {f"{name}_power": 0}
+    pins |= fields
+    if "class_weight" in fields:
+        pins["class_weight"] = _pinned_class_weight(fields["class_weight"])
+        pins.setdefault("normalize_class_weight", pins["class_weight"] == BALANCED)
+    return pins
 
 
-def truth(part: str, objective: Objective, w: Array) -> Array:
-    return objective.loss(w) if part == "loss" else objective.hessian(w) if part == "hess" else -objective.downhill(w)
-
-
-def ridge_term(part: str, w: Array, mask: Array) -> Array:
-    term: Array = mask @ w**2 / 2 if part == "loss" else np.diag(mask) if part == "hess" else mask * w
-    return term
-
-
-def magnitude(part: str, case: Case, convention: Convention) -> Array:
-    """A bound on the terms that the part sums, and on what a rounded logit does to them."""
-    sizes, counts = np.abs(case.rows), case.likelihood.row_weights
-    reach = sizes @ np.abs(case.w)
-    rows = counts * (1 + reach * (1 if part == "loss" else curvature(case.rows @ case.w)))
-    terms = rows.sum() if part == "loss" else (sizes.T * rows) @ sizes / 4 if part == "hess" else rows @ sizes
-    # The ridge was measured on the probes, and is only as sharp as they are.
-    blur = 4 * max(case.n / FEW_ROWS, 1) ** max(convention.l2_power, 0)
-    ridge = convention.strength(case.n, len(case.w)) + blur
-    total: Array = convention.factor(case.n) * (terms + ridge_term(part, np.abs(case.w), np.full(len(case.w), ridge)))
-    return total + np.abs(case.w) / case.step if part == "update" else total
-
-
-class Reading(NamedTuple):
-    """A least-squares fit of results at one shape: terms, then the ridge on the weights and on the intercept."""
-
-    rows: int
-    columns: int
-    shares: Array
-    misfit: float  # relative to the size of the results
-
-
-def read(part: str, cases: Sequence[Case], results: Sequence[Array], terms: Callable[[Case], list[Array]]) -> Reading:
-    weights = np.r_[0.0, np.ones(len(cases[0].w) - 1)]
-    columns = [[*terms(c), ridge_term(part, c.w, weights), ridge_term(part, c.w, 1 - weights)] for c in cases]
-    design = np.concatenate([np.reshape(each, (len(each), -1)).T for each in columns])
-    target = np.ravel(results)
-    if not (np.isfinite(design).all() and np.isfinite(target).all() and target.any()):
-        return Reading(cases[0].n, len(weights), np.zeros(design.shape[1]), math.inf)
-    shares = np.linalg.lstsq(design, target)[0]
-    misfit = np.linalg.norm(design @ shares - target) / np.linalg.norm(target)
-    noise = (30 * misfit + 1e-11) * np.linalg.norm(target)
-    if misfit < 1e-4 and not (kept := np.abs(shares) * np.linalg.norm(design, axis=0) > noise).all():
-        shares[~kept], shares[kept] = 0.0, np.linalg.lstsq(design[:, kept], target)[0]
-    return Reading(cases[0].n, len(weights), shares, float(misfit))
-
-
-@dataclass(frozen=True, eq=False)
-class Computed:
-    """What one part computes. If it is no logistic regression, `convention` is only the nearest plain one."""
-
-    part: str
-    convention: Convention
-    lawful: bool
-    tolerance: float
-    readings: list[Reading]
-    epsilon: float = 0.0  # a small number inside the logarithms, which shows at large logits
-
-    def expected(self, case: Case, convention: Convention | None = None, exact: bool = False) -> Array:
-        convention = convention or self.convention
-        value = truth(self.part, convention.objective(case), case.w)
-        if self.epsilon and not exact:
-            value = (
-                value - truth(self.part, case.likelihood, case.w) + formulas.padded(self.epsilon).value(self.part, case)
-            )
-        return convention.factor(case.n) * value
-
-    def allowance(self, case: Case) -> Array:
-        # Single precision loses more digits on long sums.
-        growth = 1 + case.n / 300 if self.tolerance == SINGLE else 1
-        return self.tolerance * growth * magnitude(self.part, case, self.convention)
-
-
-def infer(part: str, value: Value, fixed_columns: int | None) -> Computed:
-    count = 7 if part == "loss" else 3
-    groups = [probes(rows, fixed_columns or columns, count) for rows, columns in PROBE_SHAPES]
-    results = [[value(case) for case in cases] for cases in groups]
-    tolerance = SINGLE if _is_single_precision(part, value, groups[0][0], results[0]) else DOUBLE
-
-    def readings(formula: Formula | None) -> list[Reading]:
-        def terms(case: Case) -> list[Any]:
-            return [formula.value(part, case) if formula else truth(part, case.likelihood, case.w)]
-
-        return [read(part, cases, values, terms) for cases, values in zip(groups, results)]
-
-    epsilon, found = 0.0, readings(None)
-    if 1e-10 < found[0].misfit < 0.1 and part != "hess":
-        candidates = [(10.0**-k, readings(formulas.padded(10.0**-k))) for k in range(2, 11)]
-        guess, better = min(candidates, key=lambda candidate: candidate[1][0].misfit)
-        if better[0].misfit < found[0].misfit / 30:
-            epsilon, found = guess, better
-    convention = _convention(found, 10 * tolerance)
-    sizes = np.abs(np.array(results[2]) / [truth(part, case.likelihood, case.w) for case in groups[2]])
-    fallback = Convention("mean" if np.median(sizes) < 0.3 else "sum")
-    return Computed(part, convention or fallback, convention is not None, tolerance, found, epsilon)
-
-
-def _is_single_precision(part: str, value: Value, case: Case, results: list[Array]) -> bool:
-    """Smooth in double precision, but rough at the level of float32, and not because decimals were cut."""
-    values = np.array(results)
-    if not np.isfinite(values).all() or np.array_equal(np.round(values, 9), values):
-        return False
-    # Code may round only X, or only the weights, so both move along the line.
-    factors = 1 + 1e-5 * np.arange(6)
-    line = [value(replace(case.in_units(factor), w=case.w * factor)) for factor in factors]
-    size = np.abs(values).max() + (np.abs(case.w).max() / case.step if part == "update" else 0)
-    return bool(1e-10 < np.abs(np.diff(line, 3, axis=0)).max() / size < 1e-5)
-
-
-def power_law(readings: list[Reading], index: int, tolerance: float) -> tuple[float, int] | None:
-    """(c, k) if one share is c * n**k at every probe shape."""
-    values, rows = np.array([r.shares[index] for r in readings]), np.array([r.rows for r in readings], float)
-    if not values.any():
-        return 0.0, 0
-    if not values[0] * values[1] > 0:
-        return None
-    power = round(math.log(values[1] / values[0]) / math.log(rows[1] / rows[0]))
-    constants = values / rows**power
-    return (float(constants.mean()), power) if np.ptp(constants) <= tolerance * abs(constants[0]) else None
+def _pinned_class_weight(value: Any) -> tuple[float, ...] | str | None:
+    if value is None or (isinstance(value, str) and value == BALANCED):
+        return value
+    if not isinstance(value, tuple | list) or len(value) < 2 or value[0] != 1:
+        raise InputError(
+            f"expect's class_weight must be None, 'balanced' or as in (1, 3), with 1 first; not {value!r}."
+        )
+    return tuple(require_number("expect's class_weight", each) for each in value)
 
 
 def tidy(value: float, tolerance: float) -> float:
@@ -219,30 +199,3 @@ def tidy(value: float, tolerance: float) -> float:
     return next(
         short for digits in range(17) if abs((short := float(f"{value:.{digits}e}")) - value) <= tolerance * abs(value)
     )
-
-
-def _convention(readings: list[Reading], tolerance: float) -> Convention | None:
-    scale = power_law(readings, 0, tolerance)
-    if scale is None or scale[0] <= 0 or scale[1] not in (0, -1) or max(r.misfit for r in readings) > tolerance:
-        return None
-    plain = Convention("mean" if scale[1] else "sum", tidy(scale[0], tolerance / 20))
-    if not any(r.shares[1:].any() for r in readings):
-        return plain
-    # A ridge is known to the noise in the likelihood, which may be far larger than it is.
-    noise = 30 * max(r.misfit for r in readings) + 1e-11
-    blur = noise * (1 + max(abs(r.shares[0] * r.rows / (r.shares[1] or math.inf)) for r in readings))
-    for per_weight in (False, True):
-        scaled = [_times_penalised_weights(each) for each in readings] if per_weight else readings
-        ridge, intercept = (power_law(scaled, index, max(blur, tolerance)) for index in (1, 2))
-        if ridge is None or intercept is None or ridge[0] <= 0:
-            continue
-        if intercept[0] and (intercept[1] != ridge[1] or abs(intercept[0] / ridge[0] - 1) > max(blur, tolerance)):
-            continue
-        l2, power = tidy(ridge[0] / scale[0], blur / 10), ridge[1] - scale[1]
-        return replace(plain, l2=l2, l2_power=power, penalize_intercept=bool(intercept[0]), per_weight=per_weight)
-    return None
-
-
-def _times_penalised_weights(reading: Reading) -> Reading:
-    count = reading.columns if reading.shares[2] else reading.columns - 1
-    return reading._replace(shares=reading.shares * [1, count, count])

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from lrcheck.checks import families, shrinking
+from lrcheck.checks import containers, families, shrinking
 from lrcheck.checks.cases import Case, Moot, Unjudged
 from lrcheck.checks.causes import answers, lines, update_lines
 from lrcheck.checks.causes.answers import Setting
@@ -35,14 +36,15 @@ def attempt(trial: Trial, check: Check, case: Case) -> str | Misbehaviour | None
         # Nobody promised that code found in a file takes one row, one class or 140 columns.
         by_large_numbers = each.at_large_logits or each.setting in (Setting.WILD, Setting.LEVERAGE)
         is_arithmetic = isinstance(misbehaviour.error, ArithmeticError | ValueError)
-        if not (part.declared or part.broken or (by_large_numbers and is_arithmetic)):
+        is_promised = part.declared and not (isinstance(part, Solver) and part.beside)
+        if not (is_promised or part.broken or (by_large_numbers and is_arithmetic)):
             raise Moot(f"it {misbehaviour.says}") from None
         return misbehaviour
 
 
 def examine(trial: Trial, check: Check, cases: list[Case]) -> tuple[Outcome, Failure | None]:
     judged, excuse = 0, Unjudged("there were none")
-    for case in (each.with_columns(check.part.columns) for each in cases):
+    for case in map(check.part.adapted, cases):
         try:
             evidence = attempt(trial, check, case)
         except Unjudged as reason:
@@ -67,7 +69,7 @@ def _failure(trial: Trial, check: Check, found: Case, evidence: str | Misbehavio
     def fails(case: Case) -> bool:
         """In the same way, and without sliding into another corner."""
         nonlocal evidence
-        if shrinking.corners(case) - shrinking.corners(found) or check.part.columns not in (None, len(case.w)):
+        if shrinking.corners(case) - shrinking.corners(found) or check.part.columns not in (None, case.columns):
             return False
         with suppress(Unjudged):
             if (now := attempt(trial, trying, case)) and type(now) is type(evidence):
@@ -89,7 +91,9 @@ def _answers(trial: Trial, part: Derivative, case: Case) -> None:
 
 def _why(trial: Trial, check: Check, failures: list[Case]) -> Cause:
     with suppress(Misbehaviour, Unjudged, np.linalg.LinAlgError):
-        part = check.part
+        part, usual = check.part, replace(failures[-1], container=containers.USUAL)
+        if failures[-1].container != containers.USUAL and not attempt(trial, check, usual):
+            return cause("input-type.differs", container=containers.in_words(failures[-1].container))
         if isinstance(part, Derivative) and part.kind != "update" and is_unfinished(part):
             return cause("unfinished.constant", result=part.value(failures[0]).flat[0])
         return check.property.explain(trial, part, failures)
@@ -102,6 +106,8 @@ def _why_it_misbehaves(trial: Trial, check: Check, problem: Misbehaviour, failur
         return _why(trial, check, failures)
     # It runs on gentle data, so these data have upset it.
     is_upset = problem.error is not None and each.setting not in (None, Setting.GENTLE)
+    if is_upset and problem.is_a_refusal:
+        return cause("stops-early.gives_up", setting=each.setting, problem=problem.says)
     if is_upset and isinstance(part, Solver) and each.setting and (part.rule or each.setting == Setting.LEVERAGE):
         return answers.unstable(part, each.setting, problem.says)
     if not each.ordinary and (why := _why(trial, check, failures)).code != "unexplained":
@@ -134,4 +140,8 @@ def _graded(check: Check, why: Cause) -> Cause:
     has_hard_data = each.setting not in (None, Setting.GENTLE) and why.code in ("exception", "unexplained")
     if each.setting is not None and isinstance(part, Solver) and part.rule and not part.reader:
         return why.harmless()  # its updates are right, so only its settings are left
-    return why.harmless() if each.at_large_logits or (in_a_corner and not part.declared) or has_hard_data else why
+    return (
+        why.harmless()
+        if each.at_large_logits or each.fragile or (in_a_corner and not part.declared) or has_hard_data
+        else why
+    )

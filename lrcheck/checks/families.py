@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 import hypothesis
@@ -15,7 +16,9 @@ from hypothesis import configuration
 from hypothesis import strategies as st
 
 from lrcheck import strategies
-from lrcheck.checks.cases import Case, extremes, fit_probes, gentle, point, probes, spread_over, to_fit, with_logits
+from lrcheck.checks import containers
+from lrcheck.checks.cases import Case
+from lrcheck.checks.probes import extremes, fit_probes, gentle, point, probes, spread_over, to_fit, with_logits
 
 
 class Family(NamedTuple):
@@ -119,11 +122,33 @@ def _leverage() -> list[Case]:
     ]
 
 
+def _sparse_enough(case: Case) -> Case:
+    """With many zeros and a row of them, and with numbers that float32 holds exactly."""
+    rows = np.round(8 * case.rows) / 8
+    rows[:, 1:] *= np.random.default_rng(0).random(rows[:, 1:].shape) < 0.6
+    rows[1, 1:] = 0.0
+    return replace(case, rows=rows)
+
+
+def in_each_container(case: Case) -> Family:
+    return Family(None, lambda: [replace(_sparse_enough(case), container=name) for name in containers.OTHERS])
+
+
+def weighted(cases: list[Case], *patterns: list[float]) -> Family:
+    """Each pattern of sample weights is repeated down the rows."""
+    pairs = product(patterns, cases)
+    found = [replace(case, sample_weight=np.resize(np.array(pattern, float), case.n)) for pattern, case in pairs]
+    return Family(None, lambda: found)
+
+
 def _with_step(cases: st.SearchStrategy[Case], steps: list[float]) -> st.SearchStrategy[Case]:
     return st.builds(lambda case, step: replace(case, step=step), cases, st.sampled_from(steps))
 
 
 _gentle = st.builds(gentle, strategies.generators(), st.integers(12, 60), st.integers(1, 3))
+
+WHOLE_WEIGHTS, FRACTIONS, ZEROS = [1.0, 2.0, 3.0], [0.5, 1.7, 0.25, 2.6], [1.0, 0.0, 2.0, 1.0, 0.0]
+HEAVY_WEIGHTS = [200.0, *[1.0] * 19]
 
 ORDINARY = Family(_ordinary(), lambda: probes(7, 3, 2))
 SHAPES = Family(st.builds(point, strategies.generators(), st.integers(1, 6), st.integers(2, 7)), _shapes, 9)

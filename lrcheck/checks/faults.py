@@ -9,7 +9,15 @@ from lrcheck.checks.examining import Failure
 from lrcheck.checks.parts import Part, Solver
 from lrcheck.checks.properties.catalogue import Check
 
-_SAME_WHATEVER_THE_NUMBERS = ("overflow", "unexpected-convention", "sum-vs-mean", "sign", "unstable-fit", "stops-early")
+_SAME_WHATEVER_THE_NUMBERS = (
+    "overflow",
+    "unexpected-convention",
+    "sum-vs-mean",
+    "sign",
+    "unstable-fit",
+    "stops-early",
+    "input-type",
+)
 
 
 @dataclass
@@ -27,8 +35,13 @@ class Fault:
         """Whether the check could only repeat it. What is allowed plays no part, so allowing never adds a finding."""
         why, first = self.failure.why, self.checks[0].property
         part, each = check.part, check.property
+        is_beside = isinstance(part, Solver) and part.beside and part not in self.parts
+        if is_beside and any(other.kind == part.kind for other in self.parts):
+            return why.severity == "wrong" or each.name == first.name
         if why.code == "mutates-input" or first.name == "predicts_from_its_weights":
             return False
+        if why.code == "sample-weights" and part in self.parts:
+            return each.name in ("takes_any_weights", "takes_heavy_weights")
         if isinstance(part, Solver) and part in self.parts and first.setting is not None:
             # Settings that fail on gentle data fail everywhere, and one finding about them is enough.
             return first.setting == Setting.GENTLE or each.setting is not None or why.severity == "wrong"

@@ -4,26 +4,32 @@ from __future__ import annotations
 
 import math
 import time
+import traceback
 import tracemalloc
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from lrcheck.checks.cases import FEW_ROWS, Case, Moot, fit_probes, probes, spread_over
-from lrcheck.checks.conventions import Computed, Convention, infer
+from lrcheck.checks import containers
+from lrcheck.checks.cases import Case, Moot
+from lrcheck.checks.computed import Computed, infer
+from lrcheck.checks.conventions import Convention
+from lrcheck.checks.implied import implied_convention
 from lrcheck.checks.outputs import WHOLE_RESULT, Reader, outputs
-from lrcheck.checks.targets import implied_convention
+from lrcheck.checks.probes import FEW_ROWS, fit_probes, probes, spread_over
 from lrcheck.checks.watches import Watch
 from lrcheck.model.arrays import Array
-from lrcheck.usercode.plans import Fill, Plan
+from lrcheck.usercode.classes import Classes
+from lrcheck.usercode.guessing import WIDEST
+from lrcheck.usercode.plans import Plan
 from lrcheck.usercode.roles import Role
 from lrcheck.usercode.routines import Outcome, Slot
 from lrcheck.usercode.rules import Rule
-from lrcheck.usercode.source import describe_error, place_of_error
+from lrcheck.usercode.source import describe_error, is_users_frame, place_of_error
 from lrcheck.usercode.values import numbers
 from lrcheck.usercode.watching import Follower, Limit
 
@@ -33,6 +39,7 @@ KINDS = (*DERIVATIVES, *SOLVERS, "predict")
 
 MEASURED_ROWS = 1000  # larger cases are tried only if this many rows were cheap
 MOST_BYTES = 100_000_000
+SAMPLE_WEIGHT = Slot("argument", "sample_weight")
 
 
 class Misbehaviour(Exception):
@@ -45,6 +52,14 @@ class Misbehaviour(Exception):
         self.says, self.error, self.shape = says, error, shape
         self.place = place_of_error(error) if error else None
         self.case: Case | None = None
+
+    @property
+    def is_a_refusal(self) -> bool:
+        """Whether the author's own `raise` statement gave up."""
+        if self.error is None or self.place is None:
+            return False
+        frame, _ = list(traceback.walk_tb(self.error.__traceback__))[-1]
+        return is_users_frame(frame) and self.place.source.startswith("raise ")
 
 
 def guarded(name: str, action: Callable[[], Any]) -> Any:
@@ -72,6 +87,30 @@ class Part:
     @property
     def columns(self) -> int | None:
         return self.plan.columns
+
+    @property
+    def classes(self) -> Classes | None:
+        return self.plan.classes
+
+    @property
+    def accepts_weights(self) -> bool:
+        return SAMPLE_WEIGHT in self.plan.routine.slots
+
+    def adapted(self, case: Case) -> Case:
+        return case.with_columns(self.columns).with_classes(self.classes)
+
+    def probes(self, rows: int, columns: int, count: int) -> list[Case]:
+        """With so many columns, unless it takes only another number."""
+        return probes(rows, self.columns or columns, count, self.classes)
+
+    def arguments(self, case: Case) -> dict[Slot, Any]:
+        values = self.plan.values(case)
+        if case.sample_weight is not None:
+            values[SAMPLE_WEIGHT] = case.row_weights.copy()
+        if case.container != containers.USUAL:
+            arrays = [slot for slot in self.plan.slots(Role.X) if type(values[slot]) is np.ndarray]
+            values |= {slot: containers.converted(values[slot], case.container) for slot in arrays}
+        return values
 
     @property
     def patience(self) -> float:
@@ -112,7 +151,7 @@ class Part:
                 tracemalloc.stop()
 
     def _costing_case(self) -> Case:
-        return probes(FEW_ROWS, self.columns or 3, 1)[0]
+        return self.probes(FEW_ROWS, 3, 1)[0]
 
 
 @dataclass(eq=False, repr=False)
@@ -124,12 +163,12 @@ class Derivative(Part):
 
     def __call__(self, w: Any, X: Any, y: Any, step: float = 0.25) -> Array:
         """In the default layout, whatever its own."""
-        case = Case(np.array(X, float), np.array(y, float), np.array(w, float), None, step)
+        case = Case(np.array(X, float), np.array(y, float), np.array(w, float).ravel(), None, step, self.classes)
         return self.read(self.call(self.arguments(case)), len(case.w))
 
     @cached_property
     def computed(self) -> Computed:
-        return infer(self.kind, self.value, self.columns)
+        return infer(self.kind, self.value, self.probes)
 
     @property
     def is_lawful(self) -> bool:
@@ -140,7 +179,7 @@ class Derivative(Part):
 
     def arguments(self, case: Case) -> dict[Slot, Any]:
         steps = self.plan.slots(Role.STEP) if self.kind == "update" else []
-        return self.plan.values(case) | dict.fromkeys(steps, case.step)
+        return super().arguments(case) | dict.fromkeys(steps, case.step)
 
     def call(self, arguments: dict[Slot, Any]) -> Outcome:
         outcome: Outcome = guarded(self.label, lambda: self.plan.routine.invoke(arguments, self.plan.instance))
@@ -169,7 +208,7 @@ class Predictor(Part):
     row_by_row: bool = False
 
     def __call__(self, w: Any, X: Any) -> Array:
-        return self.value(Case(np.array(X, float), np.zeros(len(X)), np.array(w, float)))
+        return self.value(Case(np.array(X, float), np.zeros(len(X)), np.array(w, float).ravel(), classes=self.classes))
 
     def value(self, case: Case) -> Array:
         def predict(values: dict[Slot, Any]) -> Any:
@@ -191,11 +230,17 @@ def predictions(name: str, predict: Callable[[dict[Slot, Any]], Any], plan: Plan
         array = numbers(candidate)
         if array is None and isinstance(candidate, list | np.ndarray) and all(isinstance(c, str) for c in candidate):
             array = 1.0 * (np.array(candidate) == plan.labels[1]) if plan.labels[1] in list(candidate) else None
-        if array is not None and array.squeeze().shape in ((case.n,), (case.n, 2)):
+        if array is not None and array.squeeze().shape in ((case.n,), (case.n, case.class_count)):
             return array.squeeze()
+        if array is not None and case.classes and array.shape == (case.class_count, case.n) and _is_transposed(plan):
+            return array.T
     array = numbers(result)
     shape = () if array is None else array.shape
     raise Misbehaviour(name, f"returns {_describe(result, array)} where one prediction a row should be", shape=shape)
+
+
+def _is_transposed(plan: Plan) -> bool:
+    return any(fill.form and fill.form.shape.startswith("transposed") for fill in plan.fills.values())
 
 
 class Answer(NamedTuple):
@@ -211,6 +256,7 @@ class Solver(Part):
 
     watch: Watch | None = None
     is_main: bool = True  # False for a path that lrcheck chose by an option; only its updates are judged
+    beside: bool = False  # a look at more classes, beside the one at two
     reader: Reader | Callable[[Outcome, int], Array] | None = None
 
     DECLARED_LINES: ClassVar[int] = 1_000_000
@@ -218,7 +264,8 @@ class Solver(Part):
 
     def __call__(self, X: Any, y: Any) -> Array:
         """In the default layout, whatever its own."""
-        return self.value(Case(np.array(X, float), np.array(y, float), np.zeros(np.shape(X)[1])))
+        size = np.shape(X)[1] * (self.classes.sets if self.classes else 1)
+        return self.value(Case(np.array(X, float), np.array(y, float), np.zeros(size), classes=self.classes))
 
     @property
     def rule(self) -> Rule | None:
@@ -229,32 +276,49 @@ class Solver(Part):
         """Whether the weights at which it ends can be held to the optimum of the data that it was given."""
         if self.declared and self.reader:
             return True
+        if (self.columns or 0) > WIDEST:
+            return False
         invented = any(fill.invented for fill in self.plan.fills.values() if fill.role in (Role.STEP, Role.BUDGET))
         return bool(self.reader or (self.watch and self.watch.trains_on_given_data and not invented))
 
     @property
-    def accepts_weights(self) -> bool:
-        return Slot("argument", "sample_weight") in self.plan.routine.slots
+    def is_halved(self) -> bool:
+        return isinstance(self.reader, Reader) and self.reader.halved
+
+    @property
+    def fit_probes(self) -> list[Case]:
+        return fit_probes(self.columns, self.classes)
 
     def implied(self, tol: float) -> Convention | None:
         if self.watch and self.rule and (seen := self.watch.convention) and self.watch.trains_on_given_data:
             return seen
-        return implied_convention(fit_probes(self.columns), self._probe_answers, tol)
+        if not self.has_answers:
+            return None
+        if tol not in self._implied:
+            self._implied[tol] = implied_convention(*self.probe_answers, tol)
+        return self._implied[tol]
 
     @cached_property
-    def _probe_answers(self) -> list[Array]:
-        return [self.value(case) for case in fit_probes(self.columns)]
+    def _implied(self) -> dict[float, Convention | None]:
+        return {}
+
+    @cached_property
+    def probe_answers(self) -> tuple[list[Case], list[Array]]:
+        """Strong L1 leaves only zeros, which do not show its strength. Then further probes pull harder."""
+        cases, answers = [], []
+        for copies, units in [(1, 1), (16, 1), (16, 8)]:
+            more = [spread_over(case, copies * case.n).in_units(units) for case in self.fit_probes]
+            cases += more
+            answers += [self.value(case) for case in more]
+            if sum(np.count_nonzero(w[case.slopes]) for case, w in zip(cases, answers)) > 4:
+                break
+        return cases, answers
 
     def value(self, case: Case) -> Array:
         return self.solve(case).w
 
-    def solve(self, case: Case, values: dict[Slot, Any] | None = None, sample_weight: Array | None = None) -> Answer:
-        plan, size = self.plan, len(case.w)
-        if sample_weight is not None:
-            plan = replace(
-                plan, fills=plan.fills | {Slot("argument", "sample_weight"): Fill(Role.CONSTANT, None, sample_weight)}
-            )
-        arguments = values or plan.values(case)
+    def solve(self, case: Case, values: dict[Slot, Any] | None = None) -> Answer:
+        plan, size, arguments = self.plan, len(case.w), values or self.arguments(case)
         lines, seconds = (self.DECLARED_LINES, math.inf) if self.declared else (self.FOUND_LINES, self.patience)
 
         def train() -> Outcome:
@@ -280,7 +344,7 @@ class Solver(Part):
 
     def trained_instance(self) -> Any:
         """Its object after a short training, or None."""
-        case = self.watch.case if self.watch else fit_probes(self.columns)[0]
+        case = self.watch.case if self.watch else self.fit_probes[0]
         with suppress(Exception, SystemExit):
             outcome = Limit(10 * self.FOUND_LINES, 1.0).run(lambda: self.plan.shortened().call(case))
             return outcome and outcome.instance
@@ -298,7 +362,7 @@ class Solver(Part):
         raise _not_an_answer(self, outcome.result, found.get(self.reader.keys[-1]), size)
 
     def _costing_case(self) -> Case:
-        return fit_probes(self.columns)[0]
+        return self.fit_probes[0]
 
 
 def answer_shape(kind: str, size: int) -> tuple[int, ...]:

@@ -28,10 +28,7 @@ def _simpler(case: Case) -> Iterator[Case]:
     repeats = np.ones(count, int) if case.repeats is None else case.repeats
 
     def with_repeats(changed: Array) -> Case:
-        kept = changed > 0
-        return Case(
-            case.rows[kept], case.labels[kept], case.w, None if changed.max() == 1 else changed[kept], case.step
-        )
+        return replace(case, repeats=None if changed.max() == 1 else changed).take(changed > 0)
 
     chunk = count // 2
     while chunk >= max(1, count // 16):
@@ -44,7 +41,9 @@ def _simpler(case: Case) -> Iterator[Case]:
                 yield with_repeats(changed)
         chunk //= 2
     for column in range(columns - 1, 0, -1) if columns > 2 else ():
-        yield replace(case, rows=np.delete(case.rows, column, 1), w=np.delete(case.w, column))
+        yield replace(
+            case, rows=np.delete(case.rows, column, 1), w=np.delete(case.w.reshape(-1, columns), column, 1).ravel()
+        )
     cut = int(repeats.max()) // 2
     while cut:
         yield with_repeats(repeats - cut * (np.arange(count) == repeats.argmax()))
@@ -69,6 +68,8 @@ def corners(case: Case) -> set[str]:
         "one row": rows == 1,
         "square": rows == columns,
         "wide": rows < columns,
-        "zero": not (case.rows @ case.w).all(),
+        "zero": not case.logits.any(-1).all() if case.classes else not case.logits.all(),
+        "a class is absent": bool(case.classes) and not case.class_totals.all(),
+        "as many as classes": bool(case.classes) and case.class_count in (rows, columns),
     }
     return {name for name in applies if applies[name]}

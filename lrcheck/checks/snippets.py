@@ -4,6 +4,7 @@ import sys
 import textwrap
 from typing import Any
 
+from lrcheck.checks import containers
 from lrcheck.checks.cases import Case
 from lrcheck.checks.parts import SOLVERS
 
@@ -13,10 +14,14 @@ def snippet(name: str, kind: str, case: Case, evidence: str, given: dict[str, An
     imports, arguments = ["import lrcheck"], [repr(name), "X", "y"]
     values = [f"X = {case.rows.tolist()}", f"y = {case.labels.astype(int).tolist()}"]
     if kind not in SOLVERS or case.w.any():
-        values.append(f"w = {case.w.tolist()}")
+        values.append(f"w = {(case.w.reshape(case.sets, -1) if case.classes else case.w).tolist()}")
         arguments.append("w")
     if case.repeats is not None:
         arguments.append(f"repeats={case.repeats.tolist()}")
+    if case.sample_weight is not None:
+        arguments.append(f"sample_weight={case.sample_weight.tolist()}")
+    if case.container != containers.USUAL:
+        arguments.append(f"container={case.container!r}")
     if kind == "update":
         arguments.append(f"step={case.step!r}")
     arguments += [f"{keyword}={value!r}" for keyword, value in options.items()]

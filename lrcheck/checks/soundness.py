@@ -10,7 +10,12 @@ from lrcheck.checks.recognition.inventory import Survey
 from lrcheck.checks.report import Finding
 from lrcheck.checks.standards import REQUIRABLE
 
-_PROOFS = ("is_logistic", "follows_the_gradient", "is_optimal")  # passing one shows that a part is right
+_PROOFS = (
+    "is_logistic",
+    "follows_the_gradient",
+    "is_optimal",
+    "ends_near_the_optimum",
+)  # passing one shows that a part is right
 _BESIDE_THE_MATHEMATICS = ("unexpected-convention", "missing-part")
 
 
@@ -22,7 +27,7 @@ def is_sound(parts: list[Part], passed: list[Check], findings: Sequence[Finding]
     right |= {
         part for part in parts for each in findings if each.code == "unexpected-convention" and part.kind in each.parts
     }
-    if any(isinstance(part, Solver) and part.declared and part not in right for part in parts):
+    if any(isinstance(part, Solver) and part.declared and not part.beside and part not in right for part in parts):
         return None
     if survey and survey.training_unread:
         # Right helpers speak for a loop that could not be called, but not for one that was seen to do something else.

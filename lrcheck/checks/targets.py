@@ -1,4 +1,4 @@
-"""The optimum that a fit should reach, and the ridge that its answers imply."""
+"""The optimum that a fit should reach."""
 
 from __future__ import annotations
 
@@ -11,8 +11,10 @@ import numpy as np
 from lrcheck.checks.cases import Case, Unjudged
 from lrcheck.checks.conventions import Convention
 from lrcheck.model.arrays import Array
+from lrcheck.model.class_design import ClassDesign, contrasts
+from lrcheck.model.design import Design
 from lrcheck.model.objective import Objective
-from lrcheck.reference.optimum import find_optimum
+from lrcheck.reference.optimum import distance, find_optimum
 from lrcheck.solvers.run import Status
 
 
@@ -22,12 +24,17 @@ class Target(NamedTuple):
 
     def excess(self, w: Array) -> float:
         """The loss above the optimum, per row. Near it, the quadratic form keeps the digits that a difference loses."""
-        gap, rows = w - self.w, self.objective.total_weight
-        excess = float(self.objective.loss(w) - self.objective.loss(self.w)) / rows
+        objective = self.objective
+        excess = float(objective.loss(w) - objective.loss(self.w)) / objective.total_weight
         if excess < 1e-9:
-            bend = gap @ self.objective.gram_times(self.objective.curvatures(self.w), gap)
-            return float(bend) / 2 / rows
+            return (distance(objective, w, self.w) * objective.heft) ** 2 / 2 / objective.total_weight
         return excess if excess < math.inf else math.inf
+
+    def gap(self, one: Array, other: Array) -> float:
+        """How far apart two answers are, as the excess that the difference would cause at the optimum."""
+        if not np.isfinite(one - other).all():
+            return math.inf
+        return self.objective.squared_length(self.w, one - other) / 2 / self.objective.total_weight
 
     @property
     def gain(self) -> float:
@@ -35,35 +42,13 @@ class Target(NamedTuple):
 
 
 def target(case: Case, convention: Convention) -> Target:
-    objective = convention.objective(case)
-    raw = Objective.binary(case.rows[:, 1:], 2 * case.labels - 1, case.repeats, True, objective.penalty.ridge)
-    if (found := find_optimum(raw)).status != Status.CONVERGED:
+    objective, features = convention.objective(case), case.rows[:, 1:]
+    design, penalty, basis = Design(features, 2 * case.labels - 1, True), objective.penalty, np.eye(case.sets)
+    if classes := case.classes:
+        if classes.reference is None and penalty.is_smooth:  # one shift of all the classes changes nothing
+            basis = contrasts(classes.number)
+            penalty = penalty.among(np.arange(len(case.w)) >= case.columns)
+        design = ClassDesign(features, None, True, coding=classes.coding @ basis)
+    if (found := find_optimum(replace(objective, design=design, penalty=penalty))).status != Status.CONVERGED:
         raise Unjudged("the data have no unique optimum")
-    return Target(objective, found.run.w)
-
-
-def implied_convention(cases: list[Case], answers: list[Array], tol: float) -> Convention | None:
-    """The ridge, if any, for which a fit's answers on these cases are optimal."""
-
-    def worst(convention: Convention) -> float:
-        # Relative to the gain, or a few steps of descent would pass for a heavy ridge.
-        targets = [target(case, convention) for case in cases]
-        return max(t.excess(w) / min(4 * t.gain, 1.0) for t, w in zip(targets, answers))
-
-    if not all(np.isfinite(w).all() for w in answers):
-        return None
-    best = plain = Convention(None)
-    least = worst(plain) / 10  # a ridge must explain far more than no ridge does
-    for intercept, standardized in [(False, False), (True, False), (False, True)] if least > 1e-13 else ():
-        unit = replace(plain, l2=1.0, penalize_intercept=intercept, standardized=standardized)
-        pulls = [unit.objective(case).penalty.gradient(w) for case, w in zip(cases, answers)]
-        downhill = np.concatenate([case.likelihood.downhill(w) for case, w in zip(cases, answers)])
-        for power in (0, 1, -1):
-            pull = np.concatenate([pull * float(case.n) ** power for case, pull in zip(cases, pulls)])
-            if not 0 < (l2 := float(pull @ downhill / (pull @ pull))) < 1e6:
-                continue
-            for digits in (0, 1, 2, 12):
-                candidate = replace(unit, l2=float(f"{l2:.{digits}e}"), l2_power=power)
-                if (excess := worst(candidate)) < least:
-                    best, least = candidate, max(excess / 4, 1e-24) if excess > 1e-20 else 0.0
-    return best if worst(best) <= tol else None
+    return Target(objective, np.ravel(basis @ found.run.w.reshape(-1, case.columns)))

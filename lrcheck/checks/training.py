@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from lrcheck.checks.causes.update_lines import update_place
@@ -18,6 +18,7 @@ _METHODS = {
     "rmsprop": "RMSProp",
     "adagrad": "AdaGrad",
     "coordinate": "coordinate descent",
+    "proximal": "proximal descent",
 }
 
 
@@ -31,6 +32,9 @@ class Training(Result):
     ridge_power: int = 0
     penalize_intercept: bool = False
     l1: float = 0.0
+    l1_power: int = 0
+    class_weight: tuple[float, ...] | str | None = None
+    classes: int | None = None  # under softmax
     momentum: float = 0.0
     batch_size: int | None = None  # None for all the rows
     step_varies: bool = False
@@ -38,6 +42,7 @@ class Training(Result):
     file: str | None = None
     cell: int | None = None
     line: int | None = None
+    objective: str = ""  # its penalties and class weights, in words
 
     def _fields(self) -> dict[str, Any]:
         return {**asdict(self), "description": self._text()}
@@ -47,6 +52,8 @@ class Training(Result):
             "" if self.line is None else f" (line {self.line}{'' if self.cell is None else f' of cell {self.cell}'})"
         )
         traits = [self.rule or "its updates could not be read, so it was judged by its answer"]
+        if self.classes:
+            traits.insert(0, f"softmax on {self.classes} classes")
         if self.batch_size and self.batch_size > 1:
             traits.append(f"batches of {self.batch_size}")
         if self.step is not None:
@@ -54,35 +61,31 @@ class Training(Result):
             traits.append(f"{'a varying step from' if self.step_varies else 'step'} {self.step:.6g}{on}")
         if self.momentum:
             traits.append(f"momentum {self.momentum:.4g}")
-        if self.l1:
-            traits.append(f"L1 penalty {self.l1:.4g}")
-        if self.ridge or (self.ridge is not None and not self.l1):
-            ridge = Convention(None, 1, self.ridge, self.ridge_power, self.penalize_intercept).ridge_text()
-            traits.append(ridge if self.intercept else ridge.partition(",")[0])
+        if self.objective:
+            traits.append(self.objective)
         if not self.intercept:
             traits.append("no intercept")
         return f"{self.name}{where}: {', '.join(traits)}."
 
 
 def describe(part: Solver, implied: Convention | None) -> Training:
+    classes = part.classes.number if part.classes else None
     if not (part.watch and part.rule):
-        ridge = {} if implied is None else _ridge(implied)
-        return Training(part.label, None, **ridge)
+        return Training(part.label, None, classes=classes, **(_objective(implied) if implied else {}))
     watch, rule = part.watch, part.rule
     larger = watch.on_more_rows and watch.on_more_rows.rule
     shown = larger if larger and larger.trajectory.batches else rule  # a batch may be larger than the first probe
     size = shown.trajectory.batch_size
     step = shown.step * (size if watch.reduction == "mean" else 1)
-    precision, place = 1e-6 if rule.exact else 1e-3, update_place(rule.trajectory)
-    convention = watch.convention or Convention(
-        None, l2=tidy(watch.ridge, precision), penalize_intercept=watch.penalizes_intercept
-    )
+    precision, place = watch.precision, update_place(rule.trajectory)
+    on_probe = Convention(None, l2=tidy(watch.ridge, precision), penalize_intercept=watch.penalizes_intercept)
+    convention = watch.convention or replace(on_probe, l1=tidy(watch.l1, precision))
     return Training(
         part.label,
         _rule_name(shown),
         tidy(step, precision),
         watch.reduction,
-        l1=tidy(watch.l1, precision),
+        classes=classes,
         momentum=tidy(watch.momentum, precision),
         batch_size=size if shown.trajectory.batches else None,
         step_varies=shown.steps is not None,
@@ -90,15 +93,19 @@ def describe(part: Solver, implied: Convention | None) -> Training:
         file=place.file,
         cell=place.cell,
         line=place.line,
-        **_ridge(convention),
+        **_objective(convention, rule.trajectory.weights.has_intercept),
     )
 
 
-def _ridge(convention: Convention) -> dict[str, Any]:
+def _objective(convention: Convention, has_intercept: bool = True) -> dict[str, Any]:
     return {
         "ridge": convention.l2,
         "ridge_power": convention.l2_power,
         "penalize_intercept": convention.penalize_intercept,
+        "l1": convention.l1,
+        "l1_power": convention.l1_power,
+        "class_weight": convention.class_weight,
+        "objective": convention.objective_text(has_intercept),
     }
 
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from lrcheck.checks.cases import Case, Unjudged
+from lrcheck.checks.cases import Case
 from lrcheck.checks.conventions import Convention
-from lrcheck.checks.parts import Derivative, Misbehaviour, Part, Solver
+from lrcheck.checks.implied import PLAIN
+from lrcheck.checks.parts import Derivative, Part, Solver
+from lrcheck.checks.promises import Aim, aim_of
 from lrcheck.model.arrays import Array
 
 
@@ -23,10 +24,20 @@ class Trial:
         self._has_unread_loop = has_unread_loop
         self.notes: dict[tuple[str, Part], str] = {}
         self.unfinished: set[Solver] = set()  # their count has run out before the optimum
-        self.implied = cache(self._implied)
+        self.aim = cache(self._aim)
 
-    def _implied(self, part: Solver) -> Convention | None:
-        return part.implied(self.fit_tol)
+    def _aim(self, part: Solver) -> Aim:
+        anchor, pins = self.anchor(part), self.pins(part)
+        is_stated = anchor is not None or "l2" in pins or "l1" in pins
+        stated = replace(anchor.computed.convention if anchor else PLAIN, **pins)
+        return aim_of(part, stated if is_stated else None, self.fit_tol)
+
+    def implied(self, part: Solver) -> Convention | None:
+        return self.aim(part).convention
+
+    def pins(self, part: Part) -> dict[str, Any]:
+        """What the caller expects is about the code as it was given."""
+        return {} if part.variant or (isinstance(part, Solver) and part.beside) else self.expect
 
     def anchor(self, part: Part) -> Derivative | None:
         """The one that a part must agree with: among it and its companions, the one with the most allies."""
@@ -46,7 +57,7 @@ class Trial:
             own = self.implied(part)
         if own is None and (anchor := self.anchor(part)):
             own = anchor.computed.convention
-        return replace(own or Convention(None), **({} if part.variant else self.expect))
+        return replace(own or PLAIN, **self.pins(part))
 
     @property
     def convention(self) -> Convention | None:
@@ -54,10 +65,13 @@ class Trial:
             if isinstance(part, Derivative) and (anchor := self.anchor(part)):
                 return anchor.computed.convention
         for part in self.parts:
-            with suppress(Misbehaviour, Unjudged):
-                if isinstance(part, Solver) and part.has_answers:
-                    return self.implied(part)
+            if isinstance(part, Solver) and part.has_answers:
+                return self.implied(part)
         return None
+
+    @property
+    def has_a_solver(self) -> bool:
+        return any(isinstance(part, Solver) for part in self.parts)
 
     @property
     def trains_by_hand(self) -> bool:

@@ -10,8 +10,10 @@ from types import FrameType
 
 import numpy as np
 
-from lrcheck.checks.cases import MORE_ROWS, Case, training_probe
-from lrcheck.checks.conventions import Convention, tidy
+from lrcheck.checks.cases import Case
+from lrcheck.checks.computed import power_law
+from lrcheck.checks.conventions import Convention, class_weightings, tidy
+from lrcheck.checks.probes import MORE_ROWS, training_probe
 from lrcheck.model.arrays import Array
 from lrcheck.usercode import rules
 from lrcheck.usercode.bytecode import Loop
@@ -47,7 +49,7 @@ class Watch:
         passes: int = PASSES,
         nudge: Callable[[FrameType, Loop], None] | None = None,
     ) -> Watch:
-        case = case or training_probe(MORE_ROWS, plan.columns)
+        case = case or training_probe(MORE_ROWS, plan.columns, plan.classes)
         on_probe = plan.has(Role.Y) or plan.has(Role.TABLE) or plan.has(Role.PAIRS)
         lines = LINES * passes // PASSES if on_probe else OWN_DATA_LINES
         longest = max(case.n + 2, passes) if on_probe else math.inf
@@ -59,6 +61,12 @@ class Watch:
         except (Exception, SystemExit) as error:
             return cls(plan, case, recording, None, error)
         return cls(plan, case, recording, outcome, None)
+
+    @property
+    def plan_as_read(self) -> Plan:
+        """With the reference class that its weights have shown, if any."""
+        softmax = self.rule and self.rule.trajectory.weights.softmax
+        return replace(self.plan, classes=softmax) if softmax and not self.plan.has(Role.W) else self.plan
 
     @cached_property
     def given(self) -> Design | None:
@@ -77,13 +85,15 @@ class Watch:
 
     @cached_property
     def _first_gradients(self) -> list[Array]:
+        if self.case.classes:
+            return []
         X, y = self.case.X, self.case.y
         gradients = [rules.true_gradient(X, y, w) for w in (0 * self.case.w, self.case.w, np.r_[0, self.case.w[1:]])]
         return [form / divisor for g in gradients for form in (g, g[1:]) for divisor in (1, -1, len(y), -len(y))]
 
     @cached_property
     def trajectories(self) -> list[Trajectory]:
-        found = trajectories(self.recording, self.given)
+        found = trajectories(self.recording, self.given, self.plan.classes.number if self.plan.classes else 0)
         # An error may have cut an update in two.
         return [each for each in found if self.error is None or len(each.passes) > 2]
 
@@ -104,6 +114,8 @@ class Watch:
             if rule.exact:
                 return rule
             rough = rough or rule
+        if self.plan.classes:
+            return rough
         # Code may model class 0 throughout, with every sign to match.
         flipped = [
             replace(each, design=replace(each.design, y=1 - each.design.y)) for each in self.likely_trajectories[:2]
@@ -116,7 +128,7 @@ class Watch:
         """A second run, which tells a sum from a mean, and a batch from all the rows."""
         if self.given is None:
             return None
-        watch = Watch.of(self.plan, training_probe(MANY_ROWS, self.plan.columns))
+        watch = Watch.of(self.plan, training_probe(MANY_ROWS, self.plan.columns, self.plan.classes))
         watch.is_second_look = True
         is_same = self.rule and watch.rule and watch.rule.trajectory.weights == self.rule.trajectory.weights
         return watch if is_same else None
@@ -185,20 +197,52 @@ class Watch:
     def penalizes_intercept(self) -> bool:
         return bool(self.rule and "ridge on all" in self.rule.shares and "ridge" not in self.rule.shares)
 
+    @property
+    def class_ratio(self) -> float:
+        """The weight of class 1 against that of class 0."""
+        return 1 + self.rule.relative("class 1") if self.rule else 1.0
+
+    @property
+    def precision(self) -> float:
+        """Of the rule's shares."""
+        return 1e-6 if self.rule and self.rule.exact else 1e-3
+
     @cached_property
     def convention(self) -> Convention | None:
-        """None if its objective is not the plain or the ridge one."""
-        if self.rule is None or {*rules.L1S, "class 1"} & self.rule.shares.keys():
+        """None if its penalties or its class weights change with the data in no known way."""
+        if self.rule is None or self.class_ratio <= 0:
             return None
-        if self.ridge <= 0:
-            return Convention(None)
-        rows, power = len(self.rule.trajectory.design.y), 0
-        if (other := self.on_more_rows) and other.rule and other.ridge > 0:
-            growth = math.log(other.ridge / self.ridge) / math.log(len(other.rule.trajectory.design.y) / rows or 2)
-            if abs(growth - (power := round(growth))) > 1e-3:
-                return None
-        l2 = tidy(self.ridge / rows**power, 1e-6 if self.rule.exact else 1e-3)
-        return Convention(None, l2=l2, l2_power=power, penalize_intercept=self.penalizes_intercept)
+        ratios = (1.0, tidy(self.class_ratio, self.precision))
+        weightings = [Convention(None)] if self.class_ratio == 1 else class_weightings(ratios)
+        return next(filter(None, map(self._convention_under, weightings)), None)
+
+    def _convention_under(self, weighting: Convention) -> Convention | None:
+        assert self.rule is not None
+        other = self.on_more_rows
+        watches = [self, other] if other and other.rows != self.rows else [self]
+        factors = [weighting.class_factors(watch.as_trained) for watch in watches]
+        if not np.allclose(
+            [each[1] / each[0] for each in factors], [watch.class_ratio for watch in watches], rtol=1e-3
+        ):
+            return None
+        rows = [watch.rows for watch in watches]
+        ridge = _strength_law(rows, [watch.ridge * each[0] for watch, each in zip(watches, factors)], self.precision)
+        l1 = _strength_law(rows, [watch.l1 * each[0] for watch, each in zip(watches, factors)], self.precision)
+        if ridge is None or l1 is None:
+            return None
+        with_ridge = replace(weighting, l2=ridge[0], l2_power=ridge[1], penalize_intercept=self.penalizes_intercept)
+        return replace(with_ridge, l1=l1[0], l1_power=l1[1], l1_on_intercept="l1 on all" in self.rule.shares)
+
+    @property
+    def rows(self) -> int:
+        return self.as_trained.n
+
+    @cached_property
+    def as_trained(self) -> Case:
+        """The data as the loop sees them."""
+        assert self.rule is not None
+        trajectory = self.rule.trajectory
+        return case_of(trajectory, trajectory.A, trajectory.design.y, trajectory.before[0])
 
     @property
     def momentum(self) -> float:
@@ -210,7 +254,7 @@ class Watch:
         assert self.rule is not None
         rule, other = self.rule, self.on_more_rows and self.on_more_rows.rule
         size = rule.trajectory.batch_size
-        if rule.method not in ("descent", "nesterov", "coordinate") or size == 1:
+        if rule.method not in ("descent", "nesterov", "coordinate", "proximal") or size == 1:
             return None
         if other and other.trajectory.batch_size != size:
             factors = {"sum": 1.0, "mean": size / other.trajectory.batch_size}
@@ -229,6 +273,20 @@ class Watch:
         if self.rule is None or self.reduction is None:
             return None
         return self.rule.step * (self.rule.trajectory.batch_size / rows if self.reduction == "mean" else 1)
+
+
+def case_of(trajectory: Trajectory, A: Array, y: Array, w: Array) -> Case:
+    return Case(A, y, w, classes=trajectory.weights.softmax)
+
+
+def _strength_law(rows: list[int], strengths: list[float], precision: float) -> tuple[float, int] | None:
+    """A strength and its power of n. A penalty may be too weak to show on more rows."""
+    if strengths[0] <= 0:
+        return 0.0, 0
+    if len(rows) == 1 or strengths[1] <= 0:
+        return tidy(strengths[0], precision), 0
+    law = power_law(rows, strengths, 2e-3)
+    return law and (tidy(strengths[0] / rows[0] ** law[1], precision), law[1])
 
 
 def _is_credible(rule: Rule) -> bool:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lrcheck.usercode import bytecode
+from lrcheck.usercode.classes import Classes
 from lrcheck.usercode.importing import Absent
 from lrcheck.usercode.plans import BUDGET, Fill, Form, Plan
 from lrcheck.usercode.roles import DATA, Role, intent, roles_for
@@ -48,12 +49,16 @@ class Style(NamedTuple):
     container: str = "array"
     columns: int | None = None
     labels: tuple[Any, Any] = (0.0, 1.0)
+    classes: Classes | None = None
+    one_hot: bool = False
 
     def form(self, role: Role) -> Form | None:
-        X_shape, y_shape, w_shape = self.shapes
-        shape = {X: X_shape, Y: y_shape, P: y_shape, Z: y_shape, W: w_shape, B: "scalar"}.get(role, "plain")
+        X_shape, y_shape, w_shape, b_shape = (*self.shapes, "scalar")[:4]
+        is_one_hot = role == Y and self.one_hot
+        by_row = X_shape if is_one_hot or (self.classes and role != Y) else y_shape
+        shape = {X: X_shape, Y: by_row, P: by_row, Z: by_row, W: w_shape, B: b_shape}.get(role, "plain")
         held = {"frame": (X, Y, Role.TABLE, Role.FEATURE), "sparse": (X,)}.get(self.container, DATA)
-        return Form(shape, self.container if role in held else "array")
+        return Form(shape, self.container if role in held else "array", one_hot=is_one_hot)
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,7 @@ class Guesser:
             style, casting = styles[rank], castings[index]
             fills = {slot: _styled(fill, style) for slot, fill in casting.items()}
             labels = (sample and sample.labels) or style.labels
-            key = (index, style.columns, repr(labels), *(fill.form for fill in fills.values()))
+            key = (index, style.columns, style.classes, repr(labels), *(fill.form for fill in fills.values()))
             if key in tried:
                 continue
             tried.add(key)
@@ -92,7 +97,7 @@ class Guesser:
             is_seen = sample is not None and all(fill.form for fill in casting.values() if fill.role in (X, Y, W))
             for intercept, ones in self._intercepts(fills, sample):
                 plan = Plan(self.routine, fills, intercept, ones, labels, style.columns, instance, is_seen)
-                plan = replace(plan, called_at=self.sighting and self.sighting.place)
+                plan = replace(plan, called_at=self.sighting and self.sighting.place, classes=style.classes)
                 if style.columns and sample and sample.width:  # the call's own width, however X is padded
                     plan = replace(plan, columns=sample.width + (not ones))
                 if features := plan.slots(Role.FEATURE):
@@ -330,6 +335,8 @@ class Guesser:
 
 def neighbours(plan: Plan) -> Iterator[Plan]:
     """The same call with other labels, and with its vectors in other shapes. Right code may need only that."""
+    if plan.classes:
+        return
     forms = {slot: fill.form for slot, fill in plan.fills.items() if fill.form and fill.role in (Y, W, P, Z)}
     vectors = {slot: form for slot, form in forms.items() if form.shape != "scalar"}
     roles = list(dict.fromkeys(plan.fills[slot].role for slot in vectors))

@@ -10,6 +10,7 @@ import numpy as np
 
 from lrcheck.model.arrays import Array
 from lrcheck.model.family import residual
+from lrcheck.usercode.classes import Classes, softmax
 from lrcheck.usercode.roles import Role
 from lrcheck.usercode.routines import Outcome, Routine, Slot
 from lrcheck.usercode.source import Place
@@ -19,7 +20,7 @@ BUDGET = 25  # updates, or passes over the rows: enough to read a rule from
 
 
 class Point(Protocol):
-    """A problem and weights. X has the ones first, and y is 0.0 or 1.0."""
+    """A problem and weights. X has the ones first, and y counts from 0.0."""
 
     @property
     def X(self) -> Array: ...
@@ -32,9 +33,15 @@ class Point(Protocol):
 
 
 class Form(NamedTuple):
-    shape: str = "plain"  # for a vector also "column", "row" or "scalar"; for a matrix "transposed" or "flat"
+    """A vector's shape may also be "column", "row" or "scalar", and a matrix's "transposed" or "flat".
+
+    Under softmax the weights are a matrix with one column for each class, and may be "transposed flat".
+    """
+
+    shape: str = "plain"
     container: str = "array"  # or "list", "frame", "matrix", "sparse" or "tensor"
     names: tuple[Any, ...] = ()  # a frame's own columns
+    one_hot: bool = False  # labels as a matrix, with one column for each class
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +62,12 @@ class Plan:
     fills: dict[Slot, Fill]
     intercept: str = "first"  # where the weights hold it: or "last", or "separate"
     ones: bool = True  # whether X has a column of ones there
-    labels: tuple[Any, Any] = (0.0, 1.0)
+    labels: tuple[Any, ...] = (0.0, 1.0)
     columns: int | None = None  # the only number of weights that it runs with
     instance: Any = None
     seen: bool = False  # the forms are those of a real call
     called_at: Place | None = None  # where that call is
+    classes: Classes | None = None  # for softmax
 
     def has(self, role: Role) -> bool:
         return any(fill.role == role for fill in self.fills.values())
@@ -72,8 +80,17 @@ class Plan:
         return {slot: fill.value for slot, fill in self.fills.items() if fill.is_setting}
 
     def with_settings(self, values: dict[Slot, Any]) -> Plan:
-        changed = {slot: replace(self.fills[slot], value=value) for slot, value in values.items()}
+        changed = {
+            slot: replace(self.fills.get(slot, Fill(Role.CONSTANT)), value=value) for slot, value in values.items()
+        }
         return replace(self, fills=self.fills | changed)
+
+    @property
+    def options(self) -> dict[Slot, Any]:
+        """The settings, and those of an object that was handed over ready made."""
+        owner = self.routine.owner
+        own = {} if isinstance(owner, type) else getattr(owner, "__dict__", {})
+        return {Slot("attribute", name): value for name, value in own.items()} | self.settings
 
     def shortened(self) -> Plan:
         """With no count of updates above BUDGET."""
@@ -99,9 +116,22 @@ class Plan:
         return np.roll(point.X, -1, 1) if self.intercept == "last" else point.X
 
     def weights(self, point: Point) -> Array:
+        w = self._by_column(point)
         if self.intercept == "separate":
-            return point.w[1:]
-        return np.roll(point.w, -1) if self.intercept == "last" else point.w
+            return w[1:]
+        return np.roll(w, -1, 0) if self.intercept == "last" else w
+
+    def intercepts(self, point: Point) -> Array:
+        return self._by_column(point)[:1].ravel()
+
+    def _by_column(self, point: Point) -> Array:
+        return point.w.reshape(self.classes.sets, -1).T if self.classes else point.w
+
+    def logits(self, point: Point) -> Array:
+        return self.classes.logits(point.X, point.w) if self.classes else point.X @ point.w
+
+    def probabilities(self, point: Point) -> Array:
+        return softmax(self.logits(point)) if self.classes else residual(-self.logits(point))
 
     def describe_layout(self) -> list[str]:
         """How the call departs from the documented default."""
@@ -113,16 +143,19 @@ class Plan:
             "the intercept last": self.intercept == "last",
             "labels -1 and +1": self.labels[0] == -1,
             f"{self.columns} weights": self.columns is not None,
+            "one-hot labels": any(form.one_hot for form in forms.values()),
         }
         return [trait for trait, holds in traits.items() if holds]
 
 
 def _shaped(values: Array, form: Form | None) -> Any:
-    shape, container, names = form or Form()
+    shape, container, names, _ = form or Form()
     if shape == "scalar":
         return values.item(0)
     if shape == "transposed":
         values = values.T
+    elif shape == "transposed flat":
+        values = values.T.ravel()
     elif shape != "plain":
         values = values.reshape({"column": (-1, 1), "row": (1, -1), "flat": (-1,)}[shape])
     if container == "list":
@@ -151,6 +184,12 @@ def _labels(plan: Plan, point: Point) -> Array:
     return labels
 
 
+def _targets(plan: Plan, fill: Fill, point: Point) -> Any:
+    if plan.classes and fill.form and fill.form.one_hot:
+        return _shaped(plan.classes.one_hot(point.y), fill.form)
+    return _shaped(_labels(plan, point), fill.form)
+
+
 def _table(plan: Plan, fill: Fill, point: Point) -> Any:
     X = plan.design(point)
     position = X.shape[1] if fill.value is None else fill.value
@@ -163,11 +202,11 @@ def _pairs(plan: Plan, fill: Fill, point: Point) -> Any:
 
 _BUILDERS: dict[Role, Callable[[Plan, Fill, Point], Any]] = {
     Role.X: lambda plan, fill, point: _shaped(plan.design(point), fill.form),
-    Role.Y: lambda plan, fill, point: _shaped(_labels(plan, point), fill.form),
+    Role.Y: _targets,
     Role.W: lambda plan, fill, point: _shaped(plan.weights(point), fill.form),
-    Role.B: lambda plan, fill, point: _shaped(point.w[:1], fill.form or Form("scalar")),
-    Role.P: lambda plan, fill, point: _shaped(residual(-point.X @ point.w), fill.form),
-    Role.Z: lambda plan, fill, point: _shaped(point.X @ point.w, fill.form),
+    Role.B: lambda plan, fill, point: _shaped(plan.intercepts(point), fill.form or Form("scalar")),
+    Role.P: lambda plan, fill, point: _shaped(plan.probabilities(point), fill.form),
+    Role.Z: lambda plan, fill, point: _shaped(plan.logits(point), fill.form),
     Role.TABLE: _table,
     Role.PAIRS: _pairs,
     Role.FEATURE: lambda plan, fill, point: _shaped(plan.design(point)[:, fill.value], fill.form),

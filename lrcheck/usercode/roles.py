@@ -79,7 +79,7 @@ _INTENTS = {
     "fit": r"\bfit|train|descent|ascent|optimi[sz]|newton|irls|\bs?gd\b|solve|learn|regression",
 }
 _OTHER_MODELS = re.compile(
-    r"least sq|\b(mse|mae|rmse|ls)\b|squared|svm|hinge|percep|soft ?max|multinom|bayes|gauss|neural|poisson|"
+    r"least sq|\b(mse|mae|rmse|ls)\b|squared|svm|hinge|percep|bayes|gauss|neural|poisson|"
     r"numeric|approx|check|accura|\btest|plot"
 )
 
@@ -121,6 +121,12 @@ def only_reports(name: str) -> bool:
     return bool(is_around) and intent(name) is None
 
 
-def names_another_model(name: str) -> bool:
+def names_softmax(name: str) -> bool:
+    return bool(re.search(r"soft ?max|multinom", words(name)))
+
+
+def names_another_model(name: str, is_softmax: bool = False) -> bool:
     text = words(name)
+    if names_softmax(name):
+        return not is_softmax or bool(_OTHER_MODELS.search(text))
     return bool(_OTHER_MODELS.search(text)) or ("linear" in text and "logis" not in text)

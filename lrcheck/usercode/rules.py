@@ -35,7 +35,7 @@ class Rule:
     """Each move is the sum of the terms times their shares. For descent, the share of "gradient" is the step."""
 
     trajectory: Trajectory
-    method: str  # "descent", "newton", "nesterov", "adam", "rmsprop", "adagrad" or "coordinate"
+    method: str  # "descent", "newton", "nesterov", "adam", "rmsprop", "adagrad", "coordinate" or "proximal"
     shares: Mapping[str, float]
     exact: bool
     steps: Array | None = field(default=None)  # each update's own, where they vary
@@ -115,13 +115,14 @@ def rounding(trajectory: Trajectory) -> float:
 
 def downhill(trajectory: Trajectory, gradient: Gradient = true_gradient, at: Array | None = None) -> Array:
     points = trajectory.before if at is None else at
+    if gradient is true_gradient and trajectory.weights.softmax:
+        gradient = trajectory.weights.softmax.gradient
     return -np.array([gradient(A, y, w) for (A, y), w in zip(trajectory.data(), points)])
 
 
 def penalties(trajectory: Trajectory) -> dict[str, Array]:
     """The first weight has terms of its own, also where the ones were not given, as it may be meant for them."""
-    w = trajectory.before
-    first = np.arange(w.shape[1]) == 0
+    w, first = trajectory.before, trajectory.firsts
     terms = {"ridge on all": -w, "ridge": -w * ~first}
     if w.shape[1] > 2:  # on two weights, these two could stand in for any constant
         terms |= {"l1 on all": -np.sign(w), "l1": -np.sign(w) * ~first}
@@ -141,8 +142,8 @@ def descent(trajectory: Trajectory, gradient: Gradient = true_gradient, more: Te
     """A constant step, with any penalty, momentum or class weights. `more` are further terms that must take part."""
     slopes, extras = downhill(trajectory, gradient), penalties(trajectory)
     if trajectory.weights.has_intercept:
-        extras["intercept"] = slopes * (np.arange(slopes.shape[1]) == 0)
-    if gradient is true_gradient:
+        extras["intercept"] = slopes * trajectory.firsts
+    if gradient is true_gradient and not trajectory.weights.softmax:
         extras["class 1"] = downhill(trajectory, lambda A, y, w: true_gradient(A[y == 1], y[y == 1], w))
     needed, moves, noise = {"gradient": slopes, **(more or {})}, trajectory.moves, rounding(trajectory)
     previous = previous_moves(trajectory)
@@ -159,6 +160,26 @@ def descent(trajectory: Trajectory, gradient: Gradient = true_gradient, more: Te
             moves[follows], needed, {name: term[follows] for name, term in extras.items()}, noise, along_rows
         )
     return found and Rule(trajectory, "descent", *found)
+
+
+def proximal_descent(trajectory: Trajectory) -> Rule | None:
+    """A step, and then a soft threshold for L1, which may leave a weight at zero."""
+    free, slopes = trajectory.after != 0, downhill(trajectory)
+    terms = penalties(trajectory)
+    ridges = {name: term for name, term in terms.items() if name in RIDGES}
+    for name, shrunk in zip(L1S, (~trajectory.firsts, True)) if "l1" in terms else ():
+        needed = {"gradient": slopes * free, name: -np.sign(trajectory.after) * shrunk}
+        extras = {name: term * free for name, term in ridges.items()}
+        if found := fit_terms(trajectory.moves * free, needed, extras, rounding(trajectory)):
+            smooth = sum(found.shares.get(key, 0.0) * term for key, term in {"gradient": slopes, **ridges}.items())
+            is_downhill = min(found.shares.values()) > 0
+            if (
+                is_downhill
+                and found.exact
+                and (np.abs(trajectory.before + smooth)[~free] <= found.shares[name] * (1 + 1e-6)).all()
+            ):
+                return Rule(trajectory, "proximal", *found)
+    return None
 
 
 def varying_descent(trajectory: Trajectory, gradient: Gradient = true_gradient) -> Rule | None:
@@ -182,6 +203,8 @@ class _NewtonSystem(NamedTuple):
 
 def _newton_system(trajectory: Trajectory, gradient: Gradient, bend: Bend | None) -> _NewtonSystem | None:
     rows = min(len(set(batch)) for batch in trajectory.batches) if trajectory.batches else trajectory.batch_size
+    if trajectory.weights.softmax:
+        return None
     if rows < trajectory.before.shape[1] + 2:  # the Hessian of so few rows maps anything onto them
         return None
     moves, images = trajectory.moves, []
@@ -254,13 +277,13 @@ def _is_schedule(rule: Rule) -> bool:
 
 def coordinate_descent(trajectory: Trajectory) -> Rule | None:
     """Each weight's step sees those that have moved already."""
-    size = trajectory.before.shape[1]
-    index = np.arange(size)
-    for turn in (index, np.roll(index, 1), index == 0, index > 0):
+    index, first = np.arange(trajectory.before.shape[1]), trajectory.firsts
+    orders = [index // trajectory.A.shape[1]] if trajectory.weights.softmax else [index, np.roll(index, 1)]
+    for turns in (*orders, first, ~first):
         slopes = np.empty_like(trajectory.before)
-        for entry in index:
-            mixed = np.where(turn < turn[entry], trajectory.after, trajectory.before)
-            slopes[:, entry] = downhill(trajectory, at=mixed)[:, entry]
+        for turn in np.unique(turns):
+            mixed = np.where(turns < turn, trajectory.after, trajectory.before)
+            slopes[:, turns == turn] = downhill(trajectory, at=mixed)[:, turns == turn]
         noise, along_rows = rounding(trajectory), trajectory.batch_size == 1
         if found := fit_terms(trajectory.moves, {"gradient": slopes}, penalties(trajectory), noise, along_rows):
             return Rule(trajectory, "coordinate", *found)
@@ -325,6 +348,7 @@ def rules(candidates: list[Trajectory]) -> Iterator[Rule]:
     everything = [*(trajectory.readable() for trajectory in candidates), *sampled]
     for method in (
         newton_at_constant_step,
+        proximal_descent,
         varying_descent,
         newton_with_line_search,
         coordinate_descent,

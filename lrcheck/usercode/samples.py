@@ -40,14 +40,14 @@ class Sample:
                 return []
             return [Fill(Role.X, _matrix_form(value, array.shape[1] != self.width))]
         named, form = roles_for(slot.name), vector_form(value)
-        if Role.Y in named[:1] and _classes(value) is not None:
+        if Role.Y in named[:1] and distinct_labels(value) is not None:
             return [Fill(Role.Y, form)]
         if array.size == self.rows and (Role.W not in named[:1] or array.size != self.width):
             probable = bool(((array >= 0) & (array <= 1)).all() and array.any())
             return [Fill(Role.P if probable else Role.Z, form)]
         if self.width is None or abs(array.size - self.width) <= 1:
             return [Fill(Role.W, form)]
-        return [Fill(Role.Y, form)] if _classes(value) is not None else []
+        return [Fill(Role.Y, form)] if distinct_labels(value) is not None else []
 
     def _count(self, slot: Slot, count: int) -> list[Fill]:
         named = roles_for(slot.name)
@@ -64,7 +64,9 @@ def sample_of(values: dict[Slot, Any]) -> Sample | None:
     arrays = {slot: array for slot, value in values.items() if (array := numbers(value)) is not None and array.size > 1}
     matrices = {slot: array for slot, array in arrays.items() if array.squeeze().ndim == 2}
     weights = {slot for slot in values if roles_for(slot.name)[:1] == (Role.W,)}
-    labels = {slot: found for slot in values if slot not in weights and (found := _classes(values[slot])) is not None}
+    labels = {
+        slot: found for slot in values if slot not in weights and (found := distinct_labels(values[slot])) is not None
+    }
     # Predicted labels look like labels, so the names break the tie.
     for slot in sorted(labels, key=lambda slot: roles_for(slot.name)[:1] != (Role.Y,)):
         rows, fills = np.size(values[slot]), {slot: Fill(Role.Y, vector_form(values[slot]))}
@@ -110,7 +112,7 @@ def _container(value: Any) -> str:
     return "tensor" if hasattr(value, "detach") else "array"
 
 
-def _classes(value: Any) -> Array | None:
+def distinct_labels(value: Any) -> Array | None:
     """The distinct values, if this is a vector of labels."""
     array = numbers(value)
     if array is None and hasattr(type(value), "shape") and all(isinstance(each, str) for each in np.ravel(value)):
@@ -164,7 +166,7 @@ def _table(slot: Slot, value: Any, matrix: Array | None) -> Sample | None:
         return None
     for position in (None, 0):
         column = -1 if position is None else position
-        if (classes := _classes(matrix[:, column])) is not None and len(classes) == 2:
+        if (classes := distinct_labels(matrix[:, column])) is not None and len(classes) == 2:
             X = np.delete(matrix, column, 1)
             fill = Fill(Role.TABLE, _matrix_form(value, False), position)
             return Sample(len(X), X.shape[1], _ones(X), _pair(classes), {slot: fill})
@@ -174,7 +176,16 @@ def _table(slot: Slot, value: Any, matrix: Array | None) -> Sample | None:
 def _pairs(slot: Slot, value: Any) -> Sample | None:
     if not (isinstance(value, list) and value and all(isinstance(e, tuple | list) and len(e) == 2 for e in value)):
         return None
-    X, classes = numbers([pair[0] for pair in value]), _classes([pair[1] for pair in value])
+    X, classes = numbers([pair[0] for pair in value]), distinct_labels([pair[1] for pair in value])
     if X is None or X.ndim != 2 or classes is None:
         return None
     return Sample(len(X), X.shape[1], _ones(X), _pair(classes), {slot: Fill(Role.PAIRS, vector_form(value[0][0]))})
+
+
+def one_hot_rows(value: Array) -> Array | None:
+    """The value with one row for each example, if it holds one-hot labels."""
+    for rows in (value, value.T) if value.ndim == 2 else ():
+        is_tall = len(rows) >= FEWEST_ROWS and 2 <= rows.shape[1] <= MOST_CLASSES and len(rows) != rows.shape[1]
+        if is_tall and ((rows == 0) | (rows == 1)).all() and (rows.sum(1) == 1).all():
+            return rows
+    return None

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import islice, permutations
+from functools import cached_property, partial
+from itertools import islice, permutations, product
 from typing import NamedTuple
 
 import numpy as np
 
 from lrcheck.model.arrays import Array
 from lrcheck.usercode.bytecode import Loop
-from lrcheck.usercode.samples import FEWEST_ROWS, MOST_CLASSES
+from lrcheck.usercode.classes import Classes, softmax
+from lrcheck.usercode.samples import FEWEST_ROWS, MOST_CLASSES, one_hot_rows
 from lrcheck.usercode.watching import Pass, Recorder, Site, Snapshot
 
 UPDATES_READ = 13
@@ -36,20 +37,23 @@ class Weights(NamedTuple):
     keys: tuple[str, ...]  # the intercept's first, if it has one of its own
     has_intercept: bool
     intercept_last: bool = False
-    classes: int = 0  # if not 0, each variable has a column for each of so many classes
-    is_softmax: bool = False  # then the difference of the two columns counts, and otherwise that of class 1
+    classes: int = 0  # one against the rest: each variable has so many columns, and that of class 1 counts
+    softmax: Classes | None = None
+    by_class: bool = False  # under softmax, a row of weights for each class
 
     def read(self, snapshot: Snapshot) -> Array | None:
         """With the intercept first."""
+        if not all(key in snapshot for key in self.keys):
+            return None
+        if self.softmax:
+            return self.softmax.gather([snapshot[key] for key in self.keys], self.by_class, self.intercept_last)
         pieces: list[Array] = []
-        for key in self.keys:
-            if (value := snapshot.get(key)) is None:
-                return None
+        for value in (snapshot[key] for key in self.keys):
             if self.classes:
                 if self.classes not in value.shape:
                     return None
                 columns = np.moveaxis(value, value.ndim - 1 - value.shape[::-1].index(self.classes), 0)
-                value = np.array(columns[1] - columns[0] if self.is_softmax else columns[1])
+                value = np.array(columns[1])
             elif len(self.keys) > 1 and value.size > 1 and len(pieces) < len(self.keys) - 1 and not np.ptp(value):
                 value = value.ravel()[:1]  # one number, spread over the rows by broadcasting
             pieces.append(value.ravel())
@@ -75,6 +79,15 @@ class Trajectory:
         return np.column_stack([np.ones(len(X)), X]) if self.weights.has_intercept else X
 
     @property
+    def firsts(self) -> Array:
+        """Which of the weights belong to the first column, which may be the ones."""
+        return np.asarray(np.arange(self.before.shape[1]) % self.A.shape[1] == 0)
+
+    def logits(self, w: Array) -> Array:
+        """Every row's, for one vector of weights or several, in no order."""
+        return np.ravel(self.A @ w.reshape(-1, self.A.shape[1]).T)
+
+    @property
     def moves(self) -> Array:
         moves: Array = self.after - self.before
         return moves
@@ -92,7 +105,11 @@ class Trajectory:
     def feeds_the_logits(self) -> bool:
         """Whether the code computes some row's logit or probability from them, which shows that they are weights."""
         for index in range(len(self.passes))[1:3] or [0]:  # the first may start at zero, which shows nothing
-            logits = np.abs(self.A @ np.c_[self.before[index], self.after[index]]).ravel()
+            logits = np.abs(self.logits(np.r_[self.before[index], self.after[index]]))
+            if classes := self.weights.softmax:  # no logit can be told from a probability, so look for both
+                logits = np.r_[
+                    logits[: _MOST_MATCHED // 2], softmax(classes.logits(self.A, self.before[index])).ravel()
+                ]
             logits = logits[(logits > 0) & (logits < MODERATE_LOGIT)][:_MOST_MATCHED]
             written = self.passes[index].possible_logits
             if (np.searchsorted(written, logits * (1 - 1e-6)) == np.searchsorted(written, logits * (1 + 1e-6))).all():
@@ -107,7 +124,7 @@ class Trajectory:
     def readable(self) -> Trajectory:
         """The first updates, and of those the ones at moderate logits if they are enough."""
         first = self.only(np.arange(min(len(self.passes), UPDATES_READ)))
-        moderate = np.flatnonzero(np.abs(first.before @ self.A.T).max(1) < MODERATE_LOGIT)
+        moderate = np.flatnonzero([np.abs(self.logits(w)).max() < MODERATE_LOGIT for w in first.before])
         return first.only(moderate) if 3 <= len(moderate) < len(first.passes) else first
 
     def fully_written(self) -> Trajectory:
@@ -134,7 +151,7 @@ class Trajectory:
         A = self.A
         candidates: dict[tuple[Site, int], list[Array | None]] = {}
         for index, (each, w) in enumerate(zip(self.passes, self.before)):
-            logits = np.abs(A @ w)
+            logits = np.abs(A @ w[: A.shape[1]])
             written: dict[Site, list[Array]] = {}
             for site, value in each.writes:
                 written.setdefault(site, []).append(value)
@@ -157,7 +174,7 @@ class Trajectory:
 
     def rows_by_direction(self, cosine: float) -> list[Array | None]:
         """A step on one row points along that row, whatever the formula."""
-        A, moves = self.A, self.moves
+        A, moves = self.A, self.moves[:, : self.A.shape[1]]
         cosines = np.abs(moves @ A.T) / np.outer(np.linalg.norm(moves, axis=1), np.linalg.norm(A, axis=1))
         return [np.array([row.argmax()]) if row.max() > cosine else None for row in cosines]
 
@@ -195,19 +212,22 @@ def _without_ones(matrix: Array) -> tuple[Array, str | None]:
     return matrix, None
 
 
-def trajectories(recording: Recorder, given: Design | None) -> Iterator[Trajectory]:
-    """Every pairing of a loop, a design and changing variables whose sizes fit."""
+def trajectories(recording: Recorder, given: Design | None, classes: int = 0) -> Iterator[Trajectory]:
+    """Every pairing of a loop, a design and changing variables whose sizes fit. `classes` asks for softmax."""
     for loop, passes in recording.passes.items():
         if not passes or not (changing := changing_variables(passes)):
             continue
-        for design in islice(_designs(passes[0], given), _MOST_DESIGNS):
-            for weights in _weights(passes[0].before, changing, design):
+        for design in islice(_designs(passes[0], given, classes), _MOST_DESIGNS):
+            start = passes[0].before
+            for weights in (
+                _softmax_weights(start, changing, design, classes) if classes else _weights(start, changing, design)
+            ):
                 if found := follow(loop, design, weights, passes):
                     yield found
 
 
 def follow(loop: Loop, design: Design, weights: Weights, passes: list[Pass]) -> Trajectory | None:
-    size = design.X.shape[1] + weights.has_intercept
+    size = (design.X.shape[1] + weights.has_intercept) * (weights.softmax.sets if weights.softmax else 1)
     kept, starts, ends = [], [], []
     for each in passes:
         before, after = weights.read(each.before), weights.read(each.after)
@@ -256,48 +276,67 @@ def _weights(start: Snapshot, changing: list[str], design: Design) -> Iterator[W
             yield Weights((key,), False)
             yield from (Weights((other, key), True) for other in constants if other != key)
         if len(shape) == 2 and min(shape) > 1:
-            yield from _class_weights(start, key, features)
+            yield from _one_against_the_rest(start, key, features)
     if 1 < features < _MOST_SCALARS and features <= len(scalars) <= _MOST_SCALARS + 1:
         for count in (features + 1, features):
             yield from (Weights(keys, count > features) for keys in permutations(scalars, count))
 
 
-def _class_weights(start: Snapshot, key: str, features: int) -> Iterator[Weights]:
-    """One against the rest, or a softmax of two."""
+def _one_against_the_rest(start: Snapshot, key: str, features: int) -> Iterator[Weights]:
     for length, classes in (start[key].shape, start[key].shape[::-1]):
-        for is_softmax in (False, True) if classes == 2 else (False,):
-            if length == features + 1:
-                yield from (Weights((key,), True, last, classes, is_softmax) for last in (False, True))
-            elif length == features and classes <= MOST_CLASSES:
-                intercepts = [other for other in start if start[other].size == classes]
-                yield from (Weights((other, key), True, False, classes, is_softmax) for other in intercepts)
-                yield Weights((key,), False, False, classes, is_softmax)
+        if length == features + 1:
+            yield from (Weights((key,), True, last, classes) for last in (False, True))
+        elif length == features and classes <= MOST_CLASSES:
+            intercepts = [other for other in start if start[other].size == classes]
+            yield from (Weights((other, key), True, False, classes) for other in intercepts)
+            yield Weights((key,), False, False, classes)
 
 
-def _designs(first: Pass, given: Design | None) -> Iterator[Design]:
+def _softmax_weights(start: Snapshot, changing: list[str], design: Design, number: int) -> Iterator[Weights]:
+    features, is_last = design.X.shape[1], design.ones == "last"
+    for key, reference, by_class in product(changing, (None, 0, -1), (False, True)):
+        classes = Classes(number, reference)
+        layout = partial(Weights, softmax=classes, by_class=by_class)
+        if start[key].size == classes.sets * (features + 1):
+            yield from (layout((key,), True, last) for last in (is_last, not is_last))
+        elif start[key].size == classes.sets * features:
+            # Intercepts that are all alike, and stay so, change no probability and cannot be seen.
+            others = [other for other in start if start[other].size == classes.sets and other != key]
+            yield from (layout((other, key), True) for other in others if _ever_differ(start[other], other in changing))
+            yield layout((key,), False)
+
+
+def _ever_differ(intercepts: Array, changes: bool) -> bool:
+    return changes or bool(np.ptp(intercepts) and (intercepts % 1).any())
+
+
+def _designs(first: Pass, given: Design | None, classes: int) -> Iterator[Design]:
     """The data as they were given, then as any variables hold them: rescaled, split or relabelled."""
     values = [*first.after.values(), *first.before.values(), *(write.value for write in first.writes[:200])]
-    labels = [value.ravel() for value in values if _is_labels(value)]
+    labels = [y for value in values if (y := _as_labels(value, classes)) is not None]
     matrices = [side for value in values if value.ndim == 2 for side in (value, value.T)]
     matrices = [matrix for matrix in matrices if len(matrix) >= max(FEWEST_ROWS, matrix.shape[1] // 2)]
     if given:
         labels.insert(0, given.y)
         matrices.insert(0, given.X)
     pairs = [(matrix, y) for matrix in matrices for y in labels if len(y) == len(matrix)]
-    pairs += [(matrix[:, :-1], matrix[:, -1]) for matrix in matrices if _is_labels(matrix[:, -1])]
+    pairs += [(matrix[:, :-1], y) for matrix in matrices if (y := _as_labels(matrix[:, -1], classes)) is not None]
     found = set()
     # A single column is more often a result than a feature, so it comes last.
     for matrix, y in sorted(pairs, key=lambda pair: pair[0].shape[1] == 1 and (not given or given.X.shape[1] > 1)):
         X, ones = _without_ones(matrix)
-        design = Design(X, 1.0 * (y == y.max()), ones)
+        design = Design(X, y, ones)
         key = (X.tobytes(), design.y.tobytes())
         if key not in found and X.size and np.isfinite(X).all() and np.ptp(X, axis=0).any():
             found.add(key)
             yield design
 
 
-def _is_labels(value: Array) -> bool:
-    if value.size < FEWEST_ROWS or value.squeeze().ndim != 1:
-        return False
-    low, high = value.min(), value.max()
-    return bool(low < high and not low % 1 and not high % 1 and ((value == low) | (value == high)).all())
+def _as_labels(value: Array, classes: int) -> Array | None:
+    """Counting from 0, if it holds labels of two classes, or of so many."""
+    if classes and (rows := one_hot_rows(value)) is not None:
+        return 1.0 * rows.argmax(1) if rows.shape[1] == classes else None
+    if value.size < FEWEST_ROWS or value.squeeze().ndim != 1 or (value % 1).any():
+        return None
+    distinct, labels = np.unique(value.ravel(), return_inverse=True)
+    return 1.0 * labels if len(distinct) == (classes or 2) else None

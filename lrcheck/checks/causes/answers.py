@@ -10,10 +10,11 @@ from enum import StrEnum
 import numpy as np
 
 from lrcheck.checks.cases import Case
-from lrcheck.checks.causes.formulas import FORMULAS
+from lrcheck.checks.causes.formulas import AnyFormula, formulas_for
 from lrcheck.checks.causes.words import UNEXPLAINED, Cause, cause
+from lrcheck.checks.conventions import Convention
 from lrcheck.checks.parts import Answer, Solver
-from lrcheck.checks.targets import Target
+from lrcheck.checks.targets import Target, target
 from lrcheck.model.arrays import Array
 from lrcheck.model.objective import Objective
 from lrcheck.reference.optimum import find_optimum
@@ -31,35 +32,41 @@ class Setting(StrEnum):
     HARSH = " on ill-conditioned data"
 
 
-def explain(part: Solver, case: Case, goal: Target, tol: float, setting: Setting) -> Cause:
+def explain(part: Solver, case: Case, goal: Target, tol: float, setting: Setting, stops_early: bool) -> Cause:
     answer = part.solve(case)
     w = answer.w
     if not np.isfinite(w).all():
         return unstable(part, setting, "returns NaN or infinite weights")
-    excess, gap = goal.excess(w), w - goal.w
     # Where the updates were seen to be right and are read from the loop itself, only the settings can be at fault.
-    repeatable = np.array_equal(part.value(case), w)
-    if part.reader:
-        if found := slip(case, goal, w, tol):
-            return found
-        if setting == Setting.GENTLE and (found := _other_objective(case, w)):
-            return found
-        if repeatable and not answer.ran_out and (found := _ignored_rows(part, case, w)):
-            return found
+    if part.reader and (found := known_fault(part, case, goal, tol, setting)):
+        return found
+    excess, gap, repeatable = goal.excess(w), w - goal.w, np.array_equal(part.value(case), w)
     if diverges(answer, goal) or (setting != Setting.GENTLE and oscillates(answer, goal)):
         return unstable(part, setting, f"returns a loss {excess:.3g} per row above the optimum")
     if not repeatable and not (part.rule and not part.rule.trajectory.batches):
         return cause("stops-early.noisy", setting=setting, excess=excess)
-    if part.rule or goal.objective.downhill(w) @ goal.w > 0 or excess < goal.gain / 10:
+    if stops_early or part.rule or goal.objective.downhill(w) @ goal.w > 0 or excess < goal.gain / 10:
         error = np.linalg.norm(gap) / np.linalg.norm(goal.w)
         return cause("stops-early.short", rows=case.n, setting=setting, excess=excess, error=error)
     return UNEXPLAINED
 
 
+def known_fault(part: Solver, case: Case, goal: Target, tol: float, setting: Setting = Setting.GENTLE) -> Cause | None:
+    """One that reproduces the answer."""
+    answer = part.solve(case)
+    w = answer.w
+    if not np.isfinite(w).all():
+        return None
+    found = slip(case, goal, w, tol) or (_other_objective(case, w) if setting == Setting.GENTLE else None)
+    if found or answer.ran_out or not np.array_equal(part.value(case), w):
+        return found
+    return _ignored_rows(part, case, w)
+
+
 def slip(case: Case, goal: Target, w: Array, tol: float) -> Cause | None:
     """The common slip after which a solver that works would return these weights."""
     near = min(tol, goal.excess(w) / 30)
-    return next((why for other, why in _other_answers(case, goal, w) if goal.excess(goal.w + w - other) <= near), None)
+    return next((why for other, why in _other_answers(case, goal, w) if goal.gap(w, other) <= near), None)
 
 
 def diverges(answer: Answer, goal: Target) -> bool:
@@ -88,21 +95,26 @@ def unstable(part: Solver, setting: Setting, outcome: str) -> Cause:
 
 def _other_objective(case: Case, w: Array) -> Cause | None:
     """The answer may zero the gradient of another loss."""
-    for formula in FORMULAS if 0 < np.abs(w).max() < 20 else ():
-        gradient = formula.value("grad", replace(case, w=w))
-        if gradient is not None and (np.abs(gradient) < 2e-5 * np.abs(case.X).sum(0)).all():
-            return formula.cause.introduced("minimises another objective: it ")
-    pulls = (case.likelihood.downhill(w) * np.sign(w))[1:][w[1:] != 0]
-    return (
-        cause("other-penalty.fit", size=pulls.mean()) if len(pulls) > 1 and np.ptp(pulls) < pulls.min() / 100 else None
-    )
+
+    def is_stationary(formula: AnyFormula, at: Array) -> bool:
+        gradient = formula.value("grad", replace(case, w=at))
+        room = 2e-5 * np.tile(np.abs(case.X).sum(0), case.sets)
+        return gradient is not None and bool((np.abs(gradient) < room).all())
+
+    # With no slopes to speak of, as under a heavy penalty, several formulas have no gradient.
+    if not (np.abs(w[case.slopes]).max() > 0.01 and np.abs(w).max() < 20):
+        return None
+    # One that has none at a ridge's optimum either, such as the sum of p - y, is evidence of nothing.
+    shrunk = target(case, Convention(l2=1.0)).w
+    found = (each for each in formulas_for(case.classes) if is_stationary(each, w) and not is_stationary(each, shrunk))
+    return next((formula.cause.introduced("minimises another objective: it ") for formula in found), None)
 
 
 def _ignored_rows(part: Solver, case: Case, w: Array) -> Cause | None:
     def ignores(rows: slice) -> bool:
         X, y = case.X.copy(), case.y.copy()
-        X[rows, 1:], y[rows] = X[rows, 1:] + 0.37, 1 - y[rows]
-        return np.array_equal(part.value(Case(X, y, case.w)), w)
+        X[rows, 1:], y[rows] = X[rows, 1:] + 0.37, (y[rows] + 1) % case.class_count
+        return np.array_equal(part.value(replace(case.expanded(), rows=X, labels=y)), w)
 
     if not w.any() or not ignores(slice(-1, None)):
         return cause("rows-left-out.ignored", which="row 0", rows=case.n) if w.any() and ignores(slice(1)) else None
@@ -118,6 +130,8 @@ def _other_answers(case: Case, goal: Target, w: Array) -> Iterator[tuple[Array, 
     """What a solver that works would return after each common slip."""
     best, X, ridge = goal.w, case.X[:, 1:], goal.objective.penalty.ridge
     yield -best, cause("sign.fit")
+    if case.classes:
+        return
     yield np.roll(best, -1), cause("intercept.place", place="last")
     yield np.roll(best, 1), cause("intercept.place", place="first")
     centred = best[0] + X.mean(0) @ best[1:]
@@ -132,7 +146,5 @@ def _other_answers(case: Case, goal: Target, w: Array) -> Iterator[tuple[Array, 
         yield w, cause("truncation.fit")
     if limit := bound_reached(w, goal):
         yield w, cause("clipping.fit", limit=limit)
-    signs, balance = 2 * case.y - 1, 0.5 / np.where(case.y == 1, case.y.mean(), 1 - case.y.mean())
-    without = find_optimum(Objective.binary(X, signs, None, False, None if ridge is None else ridge[1:]))
-    yield np.r_[0.0, without.run.w], cause("intercept.none")
-    yield find_optimum(Objective.binary(X, signs, balance, True, ridge)).run.w, cause("row-weights.balanced")
+    signs, ridge = 2 * case.y - 1, None if ridge is None else ridge[1:]
+    yield np.r_[0.0, find_optimum(Objective.binary(X, signs, None, False, ridge)).run.w], cause("intercept.none")

@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from lrcheck.checks.cases import FEW_ROWS, Case, probes
-from lrcheck.checks.causes.formulas import FORMULAS, PENALTIES, sigmoid
+from lrcheck.checks.cases import Case
+from lrcheck.checks.causes.formulas import PENALTIES, formulas_for, sigmoid
 from lrcheck.checks.causes.words import Cause, cause
-from lrcheck.checks.conventions import power_law, read, ridge_term, truth
+from lrcheck.checks.computed import read, ridge_term, scale_law, truth
 from lrcheck.checks.parts import Derivative
+from lrcheck.checks.probes import FEW_ROWS
 from lrcheck.model.arrays import Array
 from lrcheck.results import listing
 
@@ -41,7 +42,7 @@ class Inquiry:
     def __init__(self, part: Derivative) -> None:
         self.value, self.model, self.part = part.value, part.computed, part.kind
         self.columns = part.columns or COLUMNS
-        self.cases = probes(FEW_ROWS, self.columns, PROBES)
+        self.classes, self.cases = part.classes, part.probes(FEW_ROWS, COLUMNS, PROBES)
         self.results = np.array([self.value(case) for case in self.cases])
         self.truths = np.array([self.truth(case) for case in self.cases])
         self.close = 100 * max(self.model.tolerance, 3e-8)
@@ -49,13 +50,8 @@ class Inquiry:
     def explain(self) -> Cause | None:
         experiments = [self.wrong_constants, self.wrong_formula]
         if np.isfinite(self.results).all():
-            experiments = [
-                self.altered_result,
-                self.ignored_argument,
-                *experiments,
-                self.extra_term,
-                self.wrong_entries,
-            ]
+            experiments = [self.altered_result, self.ignored_argument, *experiments]
+            experiments += [] if self.classes else [self.extra_term, self.wrong_entries]
         return next(filter(None, (experiment() for experiment in experiments)), None)
 
     def truth(self, case: Case) -> Array:
@@ -95,7 +91,7 @@ class Inquiry:
             return None
         if readings[0].shares[0] < 0:
             return cause(f"sign.{self.part if self.part in ('loss', 'update') else 'derivative'}")
-        if (scale := power_law(readings, 0, self.close)) is None or scale[1] not in (0, -1):
+        if scale_law(readings, self.close) is None:
             for law, divisor in _DIVISORS.items():
                 if (
                     np.ptp(constants := [r.shares[0] * divisor(r.rows, r.columns) for r in readings])
@@ -114,7 +110,7 @@ class Inquiry:
 
     def wrong_formula(self) -> Cause | None:
         backwards = None  # a formula that fits only with its sign reversed yields to one that fits as it is
-        for formula in FORMULAS:
+        for formula in formulas_for(self.classes):
             term = partial(formula.value, self.part)
             if term(self.cases[0]) is not None and (shares := self.fit(term)) is not None:
                 if shares[0] > 0:
@@ -122,7 +118,7 @@ class Inquiry:
                 backwards = backwards or formula.cause
         if backwards:
             return backwards
-        if self.part != "hess":
+        if self.part != "hess" or self.classes:
             return None
         outer = self.fit(lambda c: np.outer(sigmoid(c.X @ c.w) @ c.X, sigmoid(-c.X @ c.w) @ c.X))
         return None if outer is None else cause("broadcasting.outer")
@@ -146,6 +142,7 @@ class Inquiry:
         for key, name, term in terms:
             if (shares := self.fit(self.truth, term)) is not None and shares[:2].all():
                 share = shares[1] / shares[0]
+                key = "ridge.l1_subtracted" if key == "other-penalty.l1" and share < 0 else key
                 return cause(key, name=name, size=shares[1], share=share, weight=1 + share)
         return None
 

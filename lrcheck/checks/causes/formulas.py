@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lrcheck.checks.cases import Case
+from lrcheck.checks.causes import class_formulas
+from lrcheck.checks.causes.class_formulas import ClassFormula
 from lrcheck.checks.causes.words import UNEXPLAINED, Cause, cause
 from lrcheck.model.arrays import Array
 from lrcheck.model.family import curvature, residual, row_loss
+from lrcheck.usercode.classes import Classes
 
 Rows = Callable[[Array, Array], Array]  # (logits, labels) -> one value for each row
 
@@ -27,19 +30,45 @@ class Formula(NamedTuple):
     def slope(self) -> Rows | None:
         return self.grad or (self.loss and _derivative(self.loss))
 
-    def gradient(self, A: Array, y: Array, w: Array) -> Array:
-        gradient = self.value("grad", Case(A, y, w))
-        assert gradient is not None
-        return gradient
-
     def value(self, part: str, case: Case) -> Array | None:
-        z, y = self.view(case)
+        (z, y), weights = self.view(case), case.row_weights
         if part == "loss":
-            return None if self.loss is None else self.loss(z, y).sum()
+            return None if self.loss is None else self.loss(z, y) @ weights
         if part != "hess":
-            return None if self.slope is None else self.slope(z, y) @ case.X
+            return None if self.slope is None else (self.slope(z, y) * weights) @ case.X
         bend = self.hess or (self.loss and _derivative(_derivative(self.loss)))
-        return None if bend is None else (case.X.T * bend(z, y)) @ case.X
+        return None if bend is None else (case.X.T * bend(z, y) * weights) @ case.X
+
+    def stages(self, case: Case) -> dict[str, tuple[Array, Array]]:
+        """The right and the wrong value of each step on the way."""
+        z, (seen_z, seen_y) = case.X @ case.w, self.view(case)
+        stages = {"logits": (z, seen_z)}
+        if self.slope:
+            slope = self.slope(seen_z, seen_y)
+            stages["probabilities"], stages["residuals"] = (sigmoid(z), slope + seen_y), (sigmoid(z) - case.y, slope)
+        if self.hess:
+            stages["curvatures"] = (curvature(z), self.hess(seen_z, seen_y))
+        if self.loss:
+            stages["row losses"] = (_true(z, case.y), self.loss(seen_z, seen_y))
+        return stages
+
+
+AnyFormula = Formula | ClassFormula
+
+
+def formulas_for(classes: Classes | None) -> Sequence[AnyFormula]:
+    return class_formulas.FORMULAS if classes else FORMULAS
+
+
+def gradient_of(formula: AnyFormula, classes: Classes | None) -> Callable[[Array, Array, Array], Array]:
+    """As a function of the rows, the labels and the weights."""
+
+    def gradient(A: Array, y: Array, w: Array) -> Array:
+        value = formula.value("grad", Case(A, y, w, classes=classes))
+        assert value is not None
+        return value
+
+    return gradient
 
 
 def _derivative(rows: Rows) -> Rows:
@@ -84,7 +113,9 @@ def _link(name: str, p: Callable[[Array], Array]) -> Formula:
     return Formula(why, lambda z, y: _entropy(p(z), y), lambda z, y: p(z) - y, lambda z, y: p(z) * (1 - p(z)))
 
 
-def padded(epsilon: float) -> Formula:
+def padded(epsilon: float, classes: Classes | None = None) -> AnyFormula:
+    if classes:
+        return class_formulas.padded(epsilon)
     return Formula(UNEXPLAINED, lambda z, y: _entropy(sigmoid(z), y, epsilon))
 
 

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from lrcheck.checks.cases import FEW_ROWS, Case, extremes, probes
-from lrcheck.checks.causes.formulas import FORMULAS, PENALTIES, sigmoid
+from lrcheck.checks.cases import Case
+from lrcheck.checks.causes.formulas import PENALTIES, formulas_for, sigmoid
 from lrcheck.checks.causes.words import Cause
-from lrcheck.checks.conventions import truth
+from lrcheck.checks.computed import truth
 from lrcheck.checks.parts import Derivative, Misbehaviour, Part
+from lrcheck.checks.probes import FEW_ROWS, extremes, probes
 from lrcheck.model.arrays import Array
-from lrcheck.model.family import curvature, row_loss
 from lrcheck.usercode.source import Place
 from lrcheck.usercode.watching import Recorder, Site, Write
 
@@ -47,8 +47,8 @@ def first_wrong_line(samples: list[Sample], why: Cause) -> Site | None:
 
 
 def _readings(
-    samples: list[Sample], written: list[tuple[Array, Array]], stages: list[str]
-) -> Iterator[tuple[Array, str]]:
+    samples: list[Sample], written: list[tuple[Array, Array]], stages: list[Hashable]
+) -> Iterator[tuple[Array, Hashable]]:
     """What a line's values would be at each stage: as they stand, or carried on to the result by right steps."""
     for view in (0, 1):
         yield from ((np.concatenate([each[view] for each in written]), stage) for stage in stages)
@@ -78,11 +78,16 @@ def series(writes: list[Write]) -> dict[Site, tuple[Array, Array]]:
     return {site: (each[-1], np.concatenate(each)) for site, each in values.items()}
 
 
-def _stages(sample: Sample, why: Cause) -> dict[str, tuple[Array, Array]]:
+def _stages(sample: Sample, why: Cause) -> dict[Hashable, tuple[Array, Array]]:
     """The right and the wrong value of each step of the computation."""
     case, right, wrong = sample.case, sample.right, sample.wrong
-    stages = {"result": (right, wrong)}
-    if right.ndim == 1:
+    stages: dict[Hashable, tuple[Array, Array]] = {"result": (right, wrong)}
+    if right.ndim == 1 and case.classes:
+        sets = [each.reshape(case.sets, -1) for each in (right, wrong)]
+        for name, columns in {"all": slice(None), "slopes": slice(1, None), "intercept": slice(1)}.items():
+            stages[name, "by class"] = (sets[0][:, columns], sets[1][:, columns])
+            stages[name, "by column"] = (sets[0][:, columns].T, sets[1][:, columns].T)
+    elif right.ndim == 1:
         stages["slopes"], stages["intercept"] = (right[1:], wrong[1:]), (right[:1], wrong[:1])
         stages["intercept last"] = (np.roll(right, -1), np.roll(wrong, -1))
     if why.key == "other-penalty.term":
@@ -90,16 +95,9 @@ def _stages(sample: Sample, why: Cause) -> dict[str, tuple[Array, Array]]:
         for name, w in {"penalty": case.w, "penalty on slopes": case.w[1:]}.items():
             for form, wrong_term in {"": np.asarray(term(w)), " as a number": np.ravel(term(w))[:1]}.items():
                 stages[name + form] = (0 * wrong_term, wrong_term)
-    for formula in (formula for formula in FORMULAS if formula.cause == why):
-        z, seen_z, seen_y = case.X @ case.w, *formula.view(case)
-        stages["logits"] = (z, seen_z)
-        if formula.slope:
-            slope = formula.slope(seen_z, seen_y)
-            stages["probabilities"], stages["residuals"] = (sigmoid(z), slope + seen_y), (sigmoid(z) - case.y, slope)
-        if formula.hess:
-            stages["curvatures"] = (curvature(z), formula.hess(seen_z, seen_y))
-        if formula.loss and right.ndim == 0:
-            stages["row losses"] = (row_loss((2 * case.y - 1) * z), formula.loss(seen_z, seen_y))
+    for index, formula in enumerate(formulas_for(case.classes)):
+        if formula.cause == why:
+            stages |= {(name, index): values for name, values in formula.stages(case).items()}
     return stages
 
 
@@ -117,7 +115,7 @@ def locate(part: Derivative, case: Case, why: Cause) -> Place | None:
         site = _saturating_line(part, case)
     with suppress(Misbehaviour):
         if site is None and not part.is_lawful:
-            cases = probes(FEW_ROWS, part.columns or 4, 3)
+            cases = part.probes(FEW_ROWS, 4, 3)
             samples = [Sample(c, writes_of(part, c), truth(part.kind, c.likelihood, c.w), part.value(c)) for c in cases]
             site = first_wrong_line(samples, why)
     site = site or _result_line(part, case)
@@ -130,6 +128,8 @@ def _saturating_line(part: Derivative, case: Case) -> Site | None:
         if not np.isfinite(part.value(case)).all():
             writes = writes_of(part, case)
             return next((site for site, value in writes if not np.isfinite(value).all()), None)
+    if part.classes:
+        return None
     mild = probes(FEW_ROWS, part.columns or 2, 1)[0]
     on_mild = series(writes_of(part, mild))
     for extreme in extremes((1e4,), part.columns)[:2]:

@@ -10,8 +10,9 @@ import numpy as np
 
 from lrcheck.checks.cases import Case
 from lrcheck.checks.causes import lines
-from lrcheck.checks.causes.formulas import FORMULAS, Formula, padded
+from lrcheck.checks.causes.formulas import AnyFormula, formulas_for, padded
 from lrcheck.checks.causes.words import Cause, cause
+from lrcheck.checks.watches import case_of
 from lrcheck.model.arrays import Array
 from lrcheck.usercode import bytecode, rules
 from lrcheck.usercode.roles import intent
@@ -32,6 +33,7 @@ class KnownLoss(NamedTuple):
     ridge: float | None  # as l2 on the summed loss; None if it is known only roughly
     penalizes_intercept: bool = False
     l1: float = 0.0
+    class_ratio: float = 1.0  # of a function
 
 
 def _series(trajectory: Trajectory) -> dict[Site, Array]:
@@ -42,15 +44,18 @@ def _series(trajectory: Trajectory) -> dict[Site, Array]:
     return usable if len(values) >= FEWEST_VALUES else {}
 
 
-def _cases(trajectory: Trajectory) -> Iterator[list[Case]]:
-    """A loss may be taken before or after the update, and on the batch or on all the rows."""
+def _cases(trajectory: Trajectory, class_ratio: float) -> Iterator[list[Case]]:
+    """A loss may be taken before or after the update, on the batch or on all the rows, and with class weights."""
     everything = [(trajectory.A, trajectory.design.y)] * len(trajectory.passes)
     for data in [everything, trajectory.data()] if trajectory.batches else [everything]:
         for points in (trajectory.before, trajectory.after):
-            yield [Case(A, y, w) for (A, y), w in zip(data, points)]
+            cases = [case_of(trajectory, A, y, w) for (A, y), w in zip(data, points)]
+            if class_ratio != 1:
+                yield [case.with_class_factors(np.array([1, class_ratio])) for case in cases]
+            yield cases
 
 
-def _values(formula: Formula, cases: list[Case]) -> Array:
+def _values(formula: AnyFormula, cases: list[Case]) -> Array:
     return np.array([formula.value("loss", case) for case in cases])
 
 
@@ -64,15 +69,17 @@ def _penalties(trajectory: Trajectory) -> dict[_Penalty, Array]:
     terms = {}
     for penalty in (_Penalty(*choices) for choices in product((True, False), repeat=3)):
         w = trajectory.after if penalty.after_update else trajectory.before
-        w = w if penalty.on_intercept else w[:, 1:]
+        w = w if penalty.on_intercept else w[:, ~trajectory.firsts]
         terms[penalty] = (w**2).sum(1) / 2 if penalty.is_ridge else np.abs(w).sum(1)
     return terms
 
 
-def recorded_losses(trajectory: Trajectory) -> list[KnownLoss]:
+def recorded_losses(trajectory: Trajectory, class_ratio: float) -> list[KnownLoss]:
     """The lines that write a multiple of the log loss, with or without a ridge and an L1 penalty."""
     trajectory = trajectory.fully_written()
-    truths = [(len(cases[0].y), _values(padded(each), cases)) for each in _PADDINGS for cases in _cases(trajectory)]
+    formulas = [padded(each, trajectory.weights.softmax) for each in _PADDINGS]
+    points = list(_cases(trajectory, class_ratio))
+    truths = [(cases[0].n, _values(formula, cases)) for formula in formulas for cases in points]
     first_sites = {values.tobytes(): (site, values) for site, values in reversed(_series(trajectory).items())}
     found = (_as_a_loss(site, values, truths, trajectory) for site, values in reversed(first_sites.values()))
     return [loss for loss in found if loss]
@@ -80,7 +87,9 @@ def recorded_losses(trajectory: Trajectory) -> list[KnownLoss]:
 
 def _as_a_loss(site: Site, values: Array, truths: list[tuple[int, Array]], trajectory: Trajectory) -> KnownLoss | None:
     penalties, name = _penalties(trajectory), f"`{site.name}`"
-    if not any(_misfit(values, truth, *penalties.values()) < 1e-3 for _, truth in truths[:4]):
+    if not any(
+        _misfit(values, truth, *penalties.values()) < 1e-3 for _, truth in truths[: len(truths) // len(_PADDINGS)]
+    ):
         return None
     least = np.inf
     both = [(each, each._replace(is_ridge=False)) for each in penalties if each.is_ridge]
@@ -103,15 +112,16 @@ def _misfit(values: Array, *terms: Array) -> float:
     return float(np.linalg.norm(design @ np.linalg.lstsq(design, values)[0] - values) / np.linalg.norm(values))
 
 
-def wrong_loss(trajectory: Trajectory, routine: Routine) -> Cause | None:
+def wrong_loss(trajectory: Trajectory, routine: Routine, class_ratio: float) -> Cause | None:
     """For a loop in which no line writes the log loss: whether one tries to, and how it goes wrong."""
     trajectory = trajectory.fully_written()
+    classes, points = trajectory.weights.softmax, list(_cases(trajectory, class_ratio))
     series = {site: values for site, values in _series(trajectory).items() if _takes_a_logarithm(site, routine)}
     for site, values in reversed(series.items()):
-        for formula in (formula for formula in FORMULAS if formula.loss):
-            for cases in _cases(trajectory):
+        for formula in (formula for formula in formulas_for(classes) if formula.loss):
+            for cases in points:
                 if _misfit(values, _values(formula, cases)) < 1e-7:
-                    right = _values(padded(0.0), cases)
+                    right = _values(padded(0.0, classes), cases)
                     samples = [
                         lines.Sample(case, each.writes, np.array(good), np.array(bad))
                         for case, each, good, bad in zip(cases, trajectory.passes, right, values)
@@ -120,7 +130,7 @@ def wrong_loss(trajectory: Trajectory, routine: Routine) -> Cause | None:
                     return formula.cause.introduced("records a loss that ").at(blamed.place)
     for site, values in reversed(series.items()) if not trajectory.batches else ():
         penalties = _penalties(trajectory).values()
-        truths = [_values(padded(0.0), cases) for cases in _cases(trajectory)]
+        truths = [_values(padded(0.0, classes), cases) for cases in points]
         nearest = min(_misfit(values, truth, penalty) for truth in truths for penalty in penalties)
         if intent(site.name) == "loss" and nearest > _FAR and rules.rounding(trajectory) < 1e-3:
             first = next(each for each in series if np.array_equal(series[each], values))

@@ -3,32 +3,26 @@
 from __future__ import annotations
 
 import math
-from contextlib import ExitStack, suppress
-from dataclasses import replace
-from functools import partial
-from types import FrameType
 
 import numpy as np
 
-from lrcheck.checks.causes.formulas import FORMULAS
+from lrcheck.checks.causes import intercepts
 from lrcheck.checks.causes.update_lines import located, update_place
 from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.checks.watches import Watch
 from lrcheck.usercode import rules
-from lrcheck.usercode.bytecode import Loop
-from lrcheck.usercode.roles import Role, roles_for, words
+from lrcheck.usercode.roles import Role
 from lrcheck.usercode.rules import Rule
 from lrcheck.usercode.source import Place
 from lrcheck.usercode.trajectories import Trajectory, Weights, follow
 
-NUDGE = 0.375
 VISITS_READ = 260
-_MOST_NUDGES = 3
 _UNEVEN = 70.0  # chi-square on 11 degrees of freedom, which fair draws pass once in 10**10
 
 
 def fault(watch: Watch, rule: Rule) -> Cause | None:
-    why = _wrong_shares(rule) or _wrong_rows(watch, rule) or _unused_intercept(watch, rule) or _one_pass(watch, rule)
+    why = intercepts.shared(rule) or _wrong_shares(rule) or _wrong_rows(watch, rule)
+    why = why or intercepts.unused(watch, rule) or _one_pass(watch, rule)
     return why and located(why, rule.trajectory)
 
 
@@ -43,7 +37,7 @@ def _wrong_shares(rule: Rule) -> Cause | None:
     if ridge < 0:
         return cause("ridge.subtracted", l2=ridge / rule.step)
     if any(shares.get(name, 0) < 0 for name in rules.L1S) and rule.exact:
-        return cause("other-penalty.l1", share=sum(map(rule.relative, rules.L1S)))
+        return cause("ridge.l1_subtracted", share=sum(map(rule.relative, rules.L1S)))
     if rule.exact and any(math.isclose(momentum, share, rel_tol=1e-6) for share in (1, 1 / rows)):
         return cause("stale-state.accumulates").at(update_place(trajectory))
     factor = 1 + rule.relative("intercept")
@@ -109,56 +103,6 @@ def _choosing_line(trajectory: Trajectory, chosen: list[int]) -> Place:
         if all(value is not None and value.size == 1 and value == row for value, row in zip(values, chosen)):
             return site.place
     return trajectory.loop.place
-
-
-def _unused_intercept(watch: Watch, rule: Rule) -> Cause | None:
-    """A run without an intercept is right, unless there is one that it fails to use or to move."""
-    trajectory = rule.trajectory
-    if trajectory.weights.has_intercept or trajectory.weights.classes:
-        return None
-    left_out = next(f for f in FORMULAS if f.cause == cause("intercept.logits", verb="leaves out"))
-    for other in watch.trajectories:
-        if other.design is trajectory.design and other.weights.keys[1:] == trajectory.weights.keys:
-            wider = follow(other.loop, other.design, other.weights, trajectory.passes)
-            found = wider and rules.descent(replace(wider, batches=trajectory.batches), left_out.gradient)
-            if found and found.exact and "intercept" not in found.shares:
-                return located(left_out.cause, found.trajectory)
-    flags = [slot for slot, value in watch.plan.settings.items() if value is False]
-    if any({"intercept", "bias"} & set(words(slot.name).split()) for slot in flags):
-        return None
-    start = trajectory.passes[0].before
-    zeros = [key for key, value in start.items() if value.size == 1 and not value.any() and Role.B in _roles(key)]
-    zeros = [key for key in zeros if key not in trajectory.loop.code.co_freevars]  # those could not be put back
-    for key in zeros[:_MOST_NUDGES]:
-        with ExitStack() as undo:
-            nudge = partial(_nudge, trajectory.loop, key, undo)
-            passes = Watch.of(watch.plan, watch.case, nudge=nudge).recording.passes
-        weights = Weights((key, *trajectory.weights.keys), True)
-        nudged = follow(trajectory.loop, trajectory.design, weights, passes.get(trajectory.loop, []))
-        if nudged and nudged.feeds_the_logits and (nudged.after[:, 0] == NUDGE).all():
-            return cause("intercept.frozen", name=key).at(update_place(trajectory))
-    return None
-
-
-def _roles(key: str) -> tuple[Role, ...]:
-    """A name that suggests nothing may be the intercept's."""
-    return roles_for(key) or (Role.B,)
-
-
-def _nudge(target: Loop, key: str, undo: ExitStack, frame: FrameType, loop: Loop) -> None:
-    """At zero an intercept cannot be seen, so give it a value. It may outlive the call, so `undo` puts it back."""
-    if loop == target:
-        variables = frame.f_locals
-        home = variables if key.partition(".")[0].partition("[")[0] in variables else frame.f_globals
-        with suppress(Exception):
-            old = eval(key, {}, home)
-            exec(f"{key} = {key} * 0 + {NUDGE}", {}, home)
-            undo.callback(_put_back, key, old, home if home is frame.f_globals else dict(home))
-
-
-def _put_back(key: str, old: object, home: dict[str, object]) -> None:
-    with suppress(Exception):
-        exec(f"{key} = _old_value", {"_old_value": old}, home)
 
 
 def _one_pass(watch: Watch, rule: Rule) -> Cause | None:

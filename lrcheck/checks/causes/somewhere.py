@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from lrcheck.checks.cases import FEW_ROWS, Case, extremes, probes, spread_over
+from lrcheck.checks.cases import Case
 from lrcheck.checks.causes.words import Cause, cause
-from lrcheck.checks.conventions import truth
+from lrcheck.checks.computed import truth
 from lrcheck.checks.parts import Derivative, Misbehaviour
+from lrcheck.checks.probes import FEW_ROWS, extremes, probes, spread_over
 from lrcheck.results import listing
 from lrcheck.usercode.roles import Role
 
@@ -21,7 +23,7 @@ LOGITS = (5, 8, 10, 12, 15, 17, 20, 25, 30, 35, 38, 50, 80, 90, 110, 200, 300, 4
 def uneven_rows(part: Derivative, case: Case) -> Cause | None:
     """Change one row at a time, twice, and see how much the result cares."""
     case, generator = case.expanded(), np.random.default_rng(0)
-    if case.n < 2 or not np.isfinite(before := part.value(case)).all():
+    if case.n < 2 or case.classes or not np.isfinite(before := part.value(case)).all():
         return None
     tried = np.arange(case.n) if case.n <= 300 else np.unique(np.r_[:4, 0 : case.n : case.n // 20, -3:0] % case.n)
     influence = np.zeros((2, len(tried)))
@@ -59,9 +61,7 @@ def clipped_result(part: Derivative) -> Cause | None:
     """A result that stays the same size when the true one grows."""
     if part.kind == "loss":
         return None
-    one, other = (
-        part.value(case.in_units(size)) for case, size in zip(probes(FEW_ROWS, part.columns or 4, 2), (1e6, 1e7))
-    )
+    one, other = (part.value(case.in_units(size)) for case, size in zip(part.probes(FEW_ROWS, 4, 2), (1e6, 1e7)))
     for size, order in [("entries", np.inf), ("length", 2)]:
         limit = np.linalg.norm(one.ravel(), order)
         if 0 < limit < np.inf and math.isclose(limit, np.linalg.norm(other.ravel(), order), rel_tol=1e-5):
@@ -73,7 +73,7 @@ def trigger(case: Case, passes: Callable[[Case], bool]) -> Cause | None:
     """Find the one feature of the counterexample without which it passes."""
 
     def shape_passes(rows: int, columns: int) -> bool:
-        return passes(spread_over(probes(min(rows, FEW_ROWS), columns, 1)[0], rows))
+        return passes(spread_over(probes(min(rows, FEW_ROWS), columns, 1, case.classes)[0], rows))
 
     rows, columns = case.X.shape
     if not shape_passes(rows, columns):
@@ -82,7 +82,7 @@ def trigger(case: Case, passes: Callable[[Case], bool]) -> Cause | None:
         if rows <= columns and shape_passes(columns + 1, columns):
             return cause("shape-dependent.orientation", shape="is square" if rows == columns else "is wider than tall")
         return cause("shape-dependent.size", size=f"{columns} columns" if shape_passes(rows, 3) else f"{rows} rows")
-    if not ((case.X @ case.w).all() and case.w.all()) and passes(replace(case, w=case.w + 1e-3)):
+    if not (case.logits.all() and case.w.all()) and passes(replace(case, w=case.w + 1e-3)):
         return cause("special-value.zero")
     if np.ptp(case.y) == 0 and rows > 1 and passes(replace(case.expanded(), labels=np.r_[1 - case.y[0], case.y[1:]])):
         return cause("special-value.one_class")
@@ -92,7 +92,8 @@ def trigger(case: Case, passes: Callable[[Case], bool]) -> Cause | None:
 def at_large_logits(part: Derivative) -> Cause:
     """Raise one logit step by step, and watch how the result goes wrong."""
     model, first_wrong = part.computed, math.inf
-    for case in extremes(LOGITS, part.columns):
+    # Under softmax, only the largest logits show whether exp is shifted.
+    for case in map(part.adapted, extremes((1e3, *LOGITS) if part.classes else LOGITS)):
         logit, outcome = case.rows[0, 1], ""
         try:
             value = part.value(case)
@@ -100,6 +101,12 @@ def at_large_logits(part: Derivative) -> Cause:
             value, outcome = np.array(np.nan), problem.says
         if not np.isfinite(value).all():
             outcome = outcome or f"returns {'NaN' if np.isnan(value).any() else 'infinity'}"
+            if part.classes:
+                return cause(
+                    "overflow.unshifted" if _exp_overflows(part, case) else "overflow.underflow",
+                    outcome=outcome,
+                    logit=logit,
+                )
             return cause("overflow.saturated" if abs(logit) < 80 else "overflow.exp", outcome=outcome, logit=logit)
         if (np.abs(value - model.expected(case, exact=True)) > 100 * model.allowance(case)).any():
             first_wrong = min(first_wrong, abs(logit))
@@ -107,14 +114,22 @@ def at_large_logits(part: Derivative) -> Cause:
         return cause("overflow.several")
     if model.epsilon:
         return cause("clipping.padded", logit=first_wrong, epsilon=model.epsilon)
-    misclassified = zip(extremes((1e4,), part.columns)[:2], extremes((1e5,), part.columns))
+    misclassified = zip(map(part.adapted, extremes((1e4,))[:2]), map(part.adapted, extremes((1e5,))))
     level = part.kind == "loss" and any(part.value(near) == part.value(far) for near, far in misclassified)
     return cause("clipping.plateau" if level else "clipping.branch", logit=first_wrong)
 
 
+def _exp_overflows(part: Derivative, case: Case) -> bool:
+    """As against the logarithm of a probability that has underflowed, which a shift does not prevent."""
+    errors: list[str] = []
+    with np.errstate(over="call", call=lambda kind, flag: errors.append(kind)), suppress(Misbehaviour):
+        part.value(case)
+    return bool(errors)
+
+
 def nonlinear_step(part: Derivative) -> Cause:
     """How the length of an update's move depends on its step."""
-    case = probes(FEW_ROWS, part.columns or 3, 1)[0]
+    case = part.probes(FEW_ROWS, 3, 1)[0]
     tiny, small, doubled, huge, huger = (
         step * part.value(replace(case, step=step)) for step in (1e-7, 1e-3, 2e-3, 100.0, 200.0)
     )

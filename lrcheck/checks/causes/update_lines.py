@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from lrcheck.checks.cases import Case
 from lrcheck.checks.causes import lines
 from lrcheck.checks.causes.words import Cause, cause
+from lrcheck.checks.watches import case_of
+from lrcheck.model.arrays import Array
 from lrcheck.usercode import rules
 from lrcheck.usercode.rules import Rule
 from lrcheck.usercode.source import Place
@@ -19,7 +20,7 @@ def located(why: Cause, trajectory: Trajectory) -> Cause:
     trajectory = trajectory.fully_written()
     slopes, moves = rules.downhill(trajectory), trajectory.moves
     samples = [
-        lines.Sample(Case(A, y, w), each.writes, slope, move)
+        lines.Sample(case_of(trajectory, A, y, w), each.writes, slope, move)
         for (A, y), w, each, slope, move in zip(trajectory.data(), trajectory.before, trajectory.passes, slopes, moves)
     ]
     if site := lines.first_wrong_line(samples[-4:], why):
@@ -47,9 +48,17 @@ def penalty_place(rule: Rule) -> Place:
     """The line at which a penalty enters the gradient, or else the update's."""
     trajectory = rule.trajectory.fully_written()
     for site, value in trajectory.passes[-1].writes if len(trajectory.passes) > 2 else ():
-        w = trajectory.before[-1]
-        for form in (w, w[1:], np.r_[0, w[1:]], np.sign(w), np.sign(w[1:])):
+        for form in _penalty_forms(trajectory):
             is_a_copy = value.size == form.size and np.allclose(np.abs(value.ravel()), np.abs(form))
             if value.size > 1 and not is_a_copy and lines.proportional(value.ravel(), form):
                 return site.place
-    return located(cause("ridge.differs"), rule.trajectory).place or update_place(rule.trajectory)
+    place = located(cause("ridge.differs"), rule.trajectory).place
+    assert place is not None
+    return place
+
+
+def _penalty_forms(trajectory: Trajectory) -> list[Array]:
+    """The last weights and their signs, with and without the intercept, in each order in which code may hold them."""
+    sets = trajectory.before[-1].reshape(-1, trajectory.A.shape[1])
+    forms = [sets, sets[:, 1:], sets * (np.arange(sets.shape[1]) > 0), np.sign(sets), np.sign(sets[:, 1:])]
+    return [form.ravel(order) for form in forms for order in ("C", "F")]

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from lrcheck.checks.cases import FEW_ROWS, probes
 from lrcheck.checks.causes import lines
 from lrcheck.checks.causes.everywhere import weight_name
-from lrcheck.checks.causes.formulas import FORMULAS, PENALTIES, sigmoid
+from lrcheck.checks.causes.formulas import FORMULAS, PENALTIES, formulas_for, gradient_of, sigmoid
 from lrcheck.checks.causes.update_lines import located, update_place
 from lrcheck.checks.causes.words import Cause, cause
+from lrcheck.checks.probes import FEW_ROWS, probes
 from lrcheck.checks.watches import Watch
 from lrcheck.model.arrays import Array
 from lrcheck.results import listing
@@ -32,26 +32,35 @@ def fault(watch: Watch) -> Cause | None:
     whole = [each.readable() for each in watch.likely_trajectories[:_MOST_TRAJECTORIES]]
     whole = [each for each in whole if each.before.shape[1] > 1]  # one number's path fits too many formulas
     sampled = [each.readable() for trajectory in whole for each in trajectory.samplings()][:_MOST_TRAJECTORIES]
-    for explain in (_wrong_formula, _other_labels, _extra_term, _wrong_hessian, _wrong_entries, _other_factor, _uphill):
+    if watch.plan.routine.names & {"sign", "copysign"} and any(not each.after.all() for each in whole):
+        return None  # L1 may be holding weights at zero, by a rule that we do not know
+    accounts = [_wrong_formula, _other_labels, _extra_term, _wrong_hessian, _wrong_entries, _other_factor, _uphill]
+    for explain in [_wrong_formula] if watch.plan.classes else accounts:
         for trajectory in [*whole, *sampled]:
             if why := explain(trajectory):
                 return located(why, trajectory)
-    return _growing_weights(watch) or _still_weights(watch)
+    return None if watch.plan.classes else _growing_weights(watch) or _still_weights(watch)
 
 
 def _wrong_formula(trajectory: Trajectory) -> Cause | None:
     trajectory = trajectory.only(np.arange(min(len(trajectory.passes), _UPDATES_EXPLAINED)))
-    formulas = [f for f in FORMULAS if f.slope and (trajectory.weights.has_intercept or f.cause.code != "intercept")]
+    classes = trajectory.weights.softmax
+    formulas = [
+        f
+        for f in formulas_for(classes)
+        if f.slope and (trajectory.weights.has_intercept or f.cause.code != "intercept")
+    ]
     for fit in (rules.descent,) if trajectory.batches else (rules.descent, rules.newton_at_constant_step):
-        found = [(formula, fit(trajectory, formula.gradient)) for formula in formulas]
+        found = [(formula, fit(trajectory, gradient_of(formula, classes))) for formula in formulas]
         fitting = [(formula, rule) for formula, rule in found if rule and rule.exact]
         if not fitting:
             continue
         # The simplest account wins: a step downhill, and as few other terms as possible.
         simplest = min((len(rule.shares), rule.step < 0) for _, rule in fitting)
         first, *rivals = (formula for formula, rule in fitting if (len(rule.shares), rule.step < 0) == simplest)
-        case = probes(FEW_ROWS, 4, 1)[0]
-        values = [formula.gradient(case.X, case.y, case.w) for formula in (first, *rivals)]
+        case = probes(FEW_ROWS, 4, 1, classes)[0]
+        rivals = [formula for formula in rivals if formula.cause != first.cause]
+        values = [gradient_of(formula, classes)(case.X, case.y, case.w) for formula in (first, *rivals)]
         if all(lines.proportional(values[0], value) for value in values[1:]):
             return first.cause
         return cause("unexplained.updates") if len(trajectory.passes) > 1 else None

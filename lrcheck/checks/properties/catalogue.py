@@ -7,14 +7,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from lrcheck.checks import families
-from lrcheck.checks.cases import MORE_ROWS, Case, probes
+from lrcheck.checks import families, promises
+from lrcheck.checks.cases import Case
 from lrcheck.checks.causes.answers import Setting
 from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.checks.families import Family
 from lrcheck.checks.parts import Derivative, Part, Predictor, Solver
-from lrcheck.checks.properties import derivatives, predictions, solvers, training
+from lrcheck.checks.probes import MORE_ROWS, fit_probes, probes, training_probe
+from lrcheck.checks.properties import derivatives, predictions, reuse, solvers, training
 from lrcheck.checks.trial import Trial
+from lrcheck.solvers.registry import Promise
 
 Judge = Callable[[Trial, Any, Case], str | None]
 Explain = Callable[[Trial, Any, list[Case]], Cause]
@@ -27,6 +29,7 @@ class Property(NamedTuple):
     explain: Explain
     ordinary: bool = True  # whether its cases are. On others, a failure is only fragile or says nothing.
     at_large_logits: bool = False
+    fragile: bool = False  # a failure is no fault of the mathematics, whatever its cause
     confirms: bool = False  # a second opinion, which even a fragile part would spoil
     relies_on: tuple[str, ...] = ()  # the kinds of companion whose faults would show here too
     shrinks: int = 300  # attempts at a smaller case
@@ -41,13 +44,15 @@ class Check(NamedTuple):
     property: Property
 
 
-def catalogue(parts: list[Part], harsh: bool = False, own_data: Family | None = None) -> list[Check]:
+def catalogue(trial: Trial, harsh: bool, own_data: Family | None) -> list[Check]:
+    parts = trial.parts
     functions = [part for part in parts if isinstance(part, Derivative)]
     stages: list[tuple[Part, list[Property]]] = [
         *((part, _alone(part, own_data)) for part in functions),
         *((part, [_agreement(part)]) for part in functions),
         *((part, _second_opinions(part)) for part in functions),
-        *((part, _solver(part, harsh, own_data)) for part in parts if isinstance(part, Solver)),
+        *((part, _other_input(part)) for part in functions),
+        *((part, _solver(trial, part, harsh, own_data)) for part in parts if isinstance(part, Solver)),
         *((part, [_PREDICTS._replace(family=_FEW)]) for part in parts if isinstance(part, Predictor)),
     ]
     suffixes = _suffixes(parts)
@@ -92,8 +97,10 @@ def _alone(part: Derivative, own_data: Family | None) -> list[Property]:
         logistic("on_any_shape", family=families.SHAPES, ordinary=False),
         logistic("on_any_values", family=families.VALUES, ordinary=False),
     ]
-    if own_data:
-        found.append(logistic("on_your_data", family=own_data))
+    if own_data and not part.classes:
+        found.append(
+            logistic("on_your_data", family=own_data, judge=partial(reuse.in_its_own_type, derivatives.is_logistic))
+        )
     large = Property(
         "at_large_logits", derivatives.survives_large_logits, families.LARGE_LOGITS, derivatives.why_fragile
     )
@@ -113,6 +120,19 @@ def _agreement(part: Derivative) -> Property:
         relies_on=relies_on,
         shrinks=0 if part.plan.seen else 300,
     )
+
+
+def _other_input(part: Derivative) -> list[Property]:
+    found = []
+    if part.accepts_weights and part.kind != "update":
+        family = families.weighted(probes(MORE_ROWS, 3, 1), families.FRACTIONS, families.ZEROS, families.HEAVY_WEIGHTS)
+        found.append(Property("takes_any_weights", reuse.function_weighs_its_rows, family, reuse.why_weights_fail))
+    if part.declared and not part.variant:
+        family = families.in_each_container(probes(MORE_ROWS, 4, 1)[0])
+        found.append(
+            Property("on_any_container", reuse.function_takes_the_container, family, reuse.why_the_container_matters)
+        )
+    return [each._replace(shrinks=30) for each in found]
 
 
 def _second_opinions(part: Derivative) -> list[Property]:
@@ -144,7 +164,7 @@ def _second_opinions(part: Derivative) -> list[Property]:
     return [each._replace(confirms=True) for each in found]
 
 
-def _solver(part: Solver, harsh: bool, own_data: Family | None) -> list[Property]:
+def _solver(trial: Trial, part: Solver, harsh: bool, own_data: Family | None) -> list[Property]:
     found = []
     if watch := part.watch:
         first = Family(None, lambda: [watch.case])
@@ -160,10 +180,17 @@ def _solver(part: Solver, harsh: bool, own_data: Family | None) -> list[Property
             ),
             Property("agrees", training.agrees, first, training.why_disagrees, relies_on=_DERIVATIVES, shrinks=0),
         ]
-    if part.variant or not part.is_main:
+    if not part.is_main:
         return found
+    if part.classes and part.rule:
+        huge = Family(None, lambda: [training_probe(MORE_ROWS, part.columns).in_units(1e4)])
+        found.append(
+            Property(
+                "at_large_logits", training.stays_finite, huge, training.why_not_finite, at_large_logits=True, shrinks=0
+            )
+        )
     one = families.FEW_GENTLE._replace(strategy=None)
-    if part.has_answers:
+    if part.has_answers and not part.beside:
         found.append(
             Property(
                 "keeps_arguments",
@@ -174,8 +201,19 @@ def _solver(part: Solver, harsh: bool, own_data: Family | None) -> list[Property
             )
         )
     if predictions.predicting_methods(part):
-        found.append(_PREDICTS._replace(family=one if part.rule else families.FEW_GENTLE))
-    return found + (_answers(part, harsh, own_data) if part.has_answers else [])
+        found.append(_PREDICTS._replace(family=one if part.rule or part.beside else families.FEW_GENTLE))
+    if not part.has_answers:
+        return found
+    promise = trial.aim(part).promise
+    if promise is None:
+        return found if trial.aim(part).is_random else found + _repeated_fits(part)
+    if promise == Promise.NEIGHBOURHOOD and not (part.rule or harsh):
+        noisy = Family(None, lambda: promises.noisy_cases(part))
+        return [
+            *found,
+            Property("ends_near_the_optimum", solvers.ends_near_the_optimum, noisy, solvers.why_not_near, shrinks=0),
+        ]
+    return [*found, *_answers(part, harsh, own_data), *_weighted_fits(part), *_repeated_fits(part)]
 
 
 _DERIVATIVES = ("loss", "grad", "hess", "update")
@@ -186,16 +224,21 @@ def _answers(part: Solver, harsh: bool, own_data: Family | None) -> list[Propert
     shrinks = _FIT_SHRINKS if part.declared else 0
     of_answers = partial(Property, relies_on=_DERIVATIVES, shrinks=shrinks)
     gentle, few = families.GENTLE, families.FEW_GENTLE
-    if not part.declared:  # a file may hold many slow loops
+    if part.beside or not part.declared:  # a file may hold many slow loops
         gentle, few = gentle._replace(strategy=None), few._replace(strategy=None)
-    may_overshoot = part.declared or part.rule is None or part.rule.method == "newton"
-    settings = [
+    may_overshoot = not part.classes and (part.declared or part.rule is None or part.rule.method == "newton")
+    settings: list[tuple[str, Judge, Family | None, Setting]] = [
         ("is_optimal", solvers.is_optimal_where_easy, gentle, Setting.GENTLE),
         ("on_many_rows", solvers.is_optimal_where_easy, families.MANY_ROWS, Setting.MANY_ROWS),
         ("on_unscaled_data", solvers.is_optimal, families.UNSCALED, Setting.UNSCALED),
         ("is_stable_on_wild_scales", solvers.is_stable, families.WILD_SCALES, Setting.WILD),
         ("is_stable_with_leverage", solvers.is_stable, families.LEVERAGE if may_overshoot else None, Setting.LEVERAGE),
-        ("on_your_data", solvers.is_optimal, own_data, Setting.OWN_DATA),
+        (
+            "on_your_data",
+            partial(reuse.in_its_own_type, solvers.is_optimal),
+            None if part.classes else own_data,
+            Setting.OWN_DATA,
+        ),
         ("on_harsh_data", solvers.is_optimal, families.HARSH if harsh else None, Setting.HARSH),
     ]
     found = [
@@ -203,14 +246,16 @@ def _answers(part: Solver, harsh: bool, own_data: Family | None) -> list[Propert
         for name, judge, family, setting in settings
         if family
     ]
+    if part.beside:
+        return found[:1]
     invariance = partial(of_answers, family=few, setting=Setting.UNSCALED)
     found += [
         invariance("ignores_row_order", solvers.ignores_row_order, explain=_only("not-invariant.order")),
-        invariance("mirrors_label_flips", solvers.mirrors_label_flips, explain=_only("not-invariant.labels")),
         invariance("follows_units", solvers.follows_units, explain=_only("not-invariant.units")),
     ]
-    if part.accepts_weights:
-        found.append(of_answers("weights_repeat_rows", solvers.weights_repeat_rows, few, _only("row-weights.samples")))
+    if part.classes:
+        return found
+    found.append(invariance("mirrors_label_flips", solvers.mirrors_label_flips, explain=_only("not-invariant.labels")))
     if harsh:
         found.append(
             of_answers(
@@ -222,3 +267,38 @@ def _answers(part: Solver, harsh: bool, own_data: Family | None) -> list[Propert
             )
         )
     return found
+
+
+def _weighted_fits(part: Solver) -> list[Property]:
+    if not part.accepts_weights:
+        return []
+    cases = fit_probes()[:2]
+    of_weights = partial(Property, explain=reuse.why_weights_fail, relies_on=_DERIVATIVES, shrinks=0)
+    return [
+        of_weights("weights_repeat_rows", reuse.weights_repeat_rows, families.weighted(cases, families.WHOLE_WEIGHTS)),
+        of_weights(
+            "takes_any_weights", reuse.takes_any_weights, families.weighted(cases, families.FRACTIONS, families.ZEROS)
+        ),
+        of_weights(
+            "takes_heavy_weights",
+            reuse.weights_repeat_rows,
+            families.weighted(cases[1:], families.HEAVY_WEIGHTS),
+            fragile=True,
+        ),
+    ]
+
+
+def _repeated_fits(part: Solver) -> list[Property]:
+    """These compare its answers with each other, so its objective need not be known."""
+    case, found = fit_probes()[1], []
+    one = Family(None, lambda: [case])
+    if part.plan.routine.owner is not None:
+        found.append(Property("refits", reuse.refits, one, _only("stale-state.refit"), fragile=not part.declared))
+    if part.declared and reuse.warm_plan(part):
+        found.append(Property("starts_warm", reuse.starts_warm, one, _only("warm-start.differs")))
+    if part.declared:
+        family = families.in_each_container(case)
+        found.append(
+            Property("on_any_container", reuse.fit_takes_the_container, family, reuse.why_the_container_matters)
+        )
+    return [each._replace(relies_on=_DERIVATIVES, shrinks=0) for each in found]

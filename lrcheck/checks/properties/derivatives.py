@@ -13,12 +13,14 @@ from typing import Any
 import numpy as np
 
 from lrcheck.checks import targets
-from lrcheck.checks.cases import FEW_ROWS, Case, Unjudged, probes
+from lrcheck.checks.cases import Case, Moot, Unjudged
 from lrcheck.checks.causes import somewhere
 from lrcheck.checks.causes.everywhere import COLUMNS, Inquiry
 from lrcheck.checks.causes.words import UNEXPLAINED, Cause, cause
-from lrcheck.checks.conventions import SINGLE, Convention
+from lrcheck.checks.computed import SINGLE
+from lrcheck.checks.conventions import Convention
 from lrcheck.checks.parts import Derivative, Misbehaviour, Solver
+from lrcheck.checks.probes import FEW_ROWS
 from lrcheck.checks.properties.differences import differentiate
 from lrcheck.checks.trial import Trial, mismatch, show
 from lrcheck.model.arrays import EPS
@@ -44,7 +46,7 @@ def why_arguments_change(trial: Trial, part: Derivative | Solver, failures: list
 
 
 def _changed_arguments(part: Derivative | Solver, case: Case) -> str:
-    arguments = part.plan.values(case) if isinstance(part, Solver) else part.arguments(case)
+    arguments = part.arguments(case)
     # A start is the fit's to use up, and a file's update or method may move w in place.
     may_step = part.kind == "update" or part.plan.routine.owner is not None
     uses_up_weights = isinstance(part, Solver) or (may_step and not part.declared)
@@ -68,10 +70,10 @@ def is_repeatable(trial: Trial, part: Derivative, case: Case) -> str | None:
     if _shares_a_buffer(part, case):
         return f"a later call of {part.label} overwrites the array that an earlier call returned"
     size = len(case.w)
-    other = replace(probes(case.n, size, 2)[1], step=case.step)
-    part.value(probes(case.n + 3, size, 1)[0])
+    other = replace(part.probes(case.n, case.columns, 2)[1], step=case.step)
+    part.value(part.probes(case.n + 3, case.columns, 1)[0])
     first = part.read(part.call(part.arguments(case)), size)
-    flipped = replace(case.expanded(), labels=1 - case.y)
+    flipped = replace(case.expanded(), labels=(case.y + 1) % case.class_count)
     for earlier in (replace(other, w=case.w), flipped, replace(case, w=other.w), case):
         part.value(other)
         arguments = part.arguments(earlier)
@@ -100,7 +102,7 @@ def _shares_a_buffer(part: Derivative, case: Case) -> bool:
     size = len(case.w)
     kept = part.call(part.arguments(case))
     first = part.read(kept, size)
-    part.value(replace(probes(case.n, size, 2)[1], w=case.w + 0.25, step=case.step))
+    part.value(replace(part.probes(case.n, case.columns, 2)[1], w=case.w + 0.25, step=case.step))
     return not np.array_equal(part.read(kept, size), first, equal_nan=True)
 
 
@@ -110,9 +112,9 @@ def why_not_repeatable(trial: Trial, part: Derivative, failures: list[Case]) -> 
 
 
 def is_logistic(trial: Trial, part: Derivative, case: Case) -> str | None:
-    """It is a positive multiple of the log loss plus a ridge, or of their derivative."""
+    """It is a positive multiple of the log loss plus a penalty, or of their derivative."""
     computed, anchor = part.computed, trial.anchor(part)
-    if np.abs(case.rows @ case.w).max() > MODERATE_LOGIT:
+    if np.abs(case.logits).max() > MODERATE_LOGIT:
         raise Unjudged("its logits are large")
     convention = computed.convention if computed.lawful or not anchor else anchor.computed.convention
     return mismatch(part, case, computed.expected(case, convention), computed.allowance(case))
@@ -145,7 +147,7 @@ def why_unlawful(part: Derivative) -> Cause:
         partial(somewhere.swapped_arguments, part),
         lambda: Inquiry(part).explain(),
         partial(somewhere.clipped_result, part),
-        partial(somewhere.uneven_rows, part, probes(FEW_ROWS, part.columns or COLUMNS, 1)[0]),
+        partial(somewhere.uneven_rows, part, part.probes(FEW_ROWS, COLUMNS, 1)[0]),
     ]
     for experiment in experiments:
         with suppress(Misbehaviour, np.linalg.LinAlgError):
@@ -169,8 +171,11 @@ def why_fragile(trial: Trial, part: Derivative, failures: list[Case]) -> Cause:
 def agrees(trial: Trial, part: Derivative, case: Case) -> str | None:
     """It has the convention of the other parts, and of `expect`."""
     computed, anchor = part.computed, trial.anchor(part) or part
+    standard = trial.standard(part)
+    if part.kind == "grad" and not computed.convention.l1 and (not part.declared or trial.has_a_solver):
+        standard = replace(standard, l1=0.0)  # a proximal method takes the gradient of the smooth part alone
     allowance = computed.allowance(case) * max(anchor.computed.tolerance / computed.tolerance, 1) * 2
-    expected = computed.expected(case, trial.standard(part))
+    expected = computed.expected(case, standard)
     return mismatch(part, case, -expected if _has_opposite_sign(trial, part) else expected, allowance)
 
 
@@ -194,23 +199,27 @@ def why_disagrees(trial: Trial, part: Derivative, failures: list[Case]) -> Cause
         "target": f"the {order} of {other}" if order else f"what {other} implies",
         "ratio": ratio,
     }
-    rescaled = abs(ratio - 1) > (5e-6 if own.l2 or theirs.l2 else 1e-8)
-    same_ridge = own.has_the_ridge_of(theirs)
+    rescaled = abs(ratio - 1) > (5e-6 if own.is_penalised or theirs.is_penalised else 1e-8)
+    own = (
+        replace(own, l1=theirs.l1, l1_power=theirs.l1_power, l1_on_intercept=theirs.l1_on_intercept)
+        if part.kind == "hess"
+        else own
+    )
+    same_ridge = own.has_the_ridge_of(theirs) and own.has_the_l1_of(theirs)
     # A loop that only prints its loss is none the worse for a factor, or for a penalty that the loss leaves out.
     only_printed = trial.trains_by_hand and "loss" in (part.kind, anchor.kind)
     loss_convention = own if part.kind == "loss" else theirs
     if _has_opposite_sign(trial, part):
         return cause("sign.opposite", **words)
-    if (
-        not part.declared
-        and not same_ridge
-        and not pinned
-        and "loss" in (part.kind, anchor.kind)
-        and not loss_convention.l2
-    ):
+    may_leave_out = not (part.declared or pinned) and "loss" in (part.kind, anchor.kind)
+    if not own.has_the_class_weights_of(theirs):
+        found = cause("other-objective.classes", own=own.class_text(), other=other, theirs=theirs.class_text())
+        is_left_out = may_leave_out and loss_convention.class_weight is None
+        return found.against_expectation() if pinned else found.harmless() if is_left_out else found
+    if may_leave_out and not same_ridge and not loss_convention.is_penalised:
         penalised = theirs if part.kind == "loss" else own
         name = part.name if part.kind == "loss" else other
-        found = cause("ridge.unpenalised", theirs=penalised.ridge_text(), other=name).harmless()
+        found = cause("ridge.unpenalised", theirs=penalised.penalty_text(), other=name).harmless()
     elif math.isclose(own.scale, 1 / FEW_ROWS) and (own.reduction, theirs.reduction, theirs.scale) == (
         "sum",
         "mean",
@@ -227,7 +236,7 @@ def why_disagrees(trial: Trial, part: Derivative, failures: list[Case]) -> Cause
         found = cause("ridge.with_intercept" if own.penalize_intercept else "ridge.without_intercept", **words)
     else:
         found = cause(
-            "ridge.differs", own=own.ridge_text(), theirs=theirs.ridge_text(), detail=_gap(own, theirs), **words
+            "ridge.differs", own=own.penalty_text(), theirs=theirs.penalty_text(), detail=_gap(own, theirs), **words
         )
     if pinned:
         return found.against_expectation()
@@ -235,7 +244,7 @@ def why_disagrees(trial: Trial, part: Derivative, failures: list[Case]) -> Cause
 
 
 def _gap(own: Convention, theirs: Convention) -> str:
-    if not (own.l2 and theirs.l2):
+    if not (own.l2 and theirs.l2) or own.has_the_ridge_of(theirs):
         return ""
     if own.l2_power != theirs.l2_power:
         return " (only one of them divides the penalty by n)"
@@ -252,8 +261,12 @@ def matches_differences(trial: Trial, part: Derivative, case: Case) -> str | Non
     lower = lower_part(part)
     assert lower is not None
     computed = lower.computed
+    if part.kind == "grad" and computed.convention.l1 and not part.computed.convention.l1:
+        raise Moot("it is the gradient of the smooth part alone")
     single = computed.tolerance == SINGLE
-    steps = (0.1 if single else 1e-3) / case.column_sizes
+    steps = (0.1 if single else 1e-3) / np.tile(case.column_sizes, case.sets)
+    if computed.convention.l1 and (np.abs(case.w) <= steps).any():
+        raise Unjudged("a difference would cross the corner of L1")
     noise = computed.allowance(case) * (1 if single else 1e3 * EPS / computed.tolerance)
     estimate, error = differentiate(lambda w: lower.value(replace(case, w=w)), case.w, steps, noise)
     return mismatch(part, case, estimate, error + 2 * part.computed.allowance(case))
@@ -270,8 +283,14 @@ def is_symmetric_psd(trial: Trial, part: Derivative, case: Case) -> str | None:
     return None
 
 
+def _require_smooth(part: Derivative) -> None:
+    if part.is_lawful and part.computed.convention.l1:
+        raise Moot("an update under L1 may stop at zero")
+
+
 def is_linear_in_step(trial: Trial, part: Derivative, case: Case) -> str | None:
     """An update's move is proportional to its step."""
+    _require_smooth(part)
     small = part.value(replace(case, step=case.step / 8))
     return mismatch(part, case, small, 3e-6 * (np.abs(small).max() + 8 * np.abs(case.w) / case.step) + 1e-300)
 
@@ -282,6 +301,7 @@ def why_not_linear(trial: Trial, part: Derivative, failures: list[Case]) -> Caus
 
 def descends_below_safe_step(trial: Trial, part: Derivative, case: Case) -> str | None:
     """Below the safe step the loss never rises."""
+    _require_smooth(part)
     standard = trial.standard(part)
     objective = standard.objective(case)
     step, w = case.step * 2 / (standard.factor(case.n) * lipschitz(objective)), case.w + 0.5
@@ -297,6 +317,7 @@ def descends_below_safe_step(trial: Trial, part: Derivative, case: Case) -> str 
 
 def has_the_predicted_rate(trial: Trial, part: Derivative, case: Case) -> str | None:
     """Start just off the optimum, along its steepest direction: each update multiplies the gap by 1 - 2c."""
+    _require_smooth(part)
     standard = trial.standard(part)
     objective, optimum = targets.target(case, standard)
     values, vectors = np.linalg.eigh(objective.hessian(optimum))

@@ -33,12 +33,12 @@ class Flaw(NamedTuple):
 
 def follow_the_weights(trial: Trial, part: Solver | Predictor, case: Case) -> str | None:
     """Logits, probabilities and labels are those of the weights, for each row on its own and on every call."""
-    flaw = _flaw(part, case)
+    flaw = _flaw(trial, part, case)
     return flaw and flaw.evidence
 
 
 def why_predictions_differ(trial: Trial, part: Solver | Predictor, failures: list[Case]) -> Cause:
-    flaw = _flaw(part, failures[-1])
+    flaw = _flaw(trial, part, failures[-1])
     assert flaw is not None
     return flaw.why
 
@@ -57,17 +57,22 @@ def predicting_methods(part: Solver) -> list[Routine]:
     ]
 
 
-def _flaw(part: Solver | Predictor, case: Case) -> Flaw | None:
+def _flaw(trial: Trial, part: Solver | Predictor, case: Case) -> Flaw | None:
     if isinstance(part, Predictor):
         return _flaw_of_function(part)
     instance, w, unscaled = _trained(part, case)
-    if (rows := causes.spanning_case(w)) is None:
+    if (rows := causes.spanning_case(w, part.classes)) is None:
         raise Moot("training left no weights to predict with")
     judged = False
+    may_be_binary_fits = part.classes and trial.implied(part) is None
     for method in predicting_methods(part):
         calls = [_Call(plan, instance, by_row) for plan, by_row in _plans(part, method)]
         results = [(call, values) for call in calls if (values := call.attempt(rows, part.declared)) is not None]
-        if flaw := results and _judge(part, results, rows, None if unscaled is None else rows.X @ unscaled):
+        if part.is_halved and method.own_name == "decision_function":
+            continue  # it may be the score of one class, or the difference of the two
+        if may_be_binary_fits and any(causes.follow_each_class_alone(values, rows.logits) for _, values in results):
+            continue
+        if flaw := results and _judge(part, results, rows, unscaled):
             return flaw
         judged |= any(_is_right(part, values, rows) for _, values in results)
     if not judged:
@@ -76,9 +81,9 @@ def _flaw(part: Solver | Predictor, case: Case) -> Flaw | None:
 
 
 def _flaw_of_function(part: Predictor) -> Flaw | None:
-    rows = causes.rows_for_a_function(part.columns)
+    rows = causes.rows_for_a_function(part.plan)
     values = part.value(rows)
-    why = None if causes.follow(values, rows.X @ rows.w) else causes.explain(values, rows, "its result")
+    why = None if causes.follow(values, rows.logits) else causes.explain(values, rows, "its result")
     if why is None and not _is_right(part, values, rows):
         raise Moot("its result could not be read as predictions")
     return Flaw(why.at(_last_line(partial(part.value, rows))), _evidence(part.label, values, rows)) if why else None
@@ -96,7 +101,7 @@ def _trained(part: Solver, case: Case) -> tuple[Any, Array, Array | None]:
     answer, rescaling = brief.solve(part.watch.case), part.watch.rescaling
     if answer.outcome is None or rescaling is None:
         raise Moot("its weights could not be followed to the end")
-    w = rescaling @ answer.w
+    w = np.ravel(answer.w.reshape(-1, rescaling.shape[1]) @ rescaling.T)
     is_rescaled = len(w) == len(answer.w) and not np.allclose(w, answer.w)
     return answer.outcome.instance, w, answer.w if is_rescaled else None
 
@@ -135,33 +140,35 @@ class _Call(NamedTuple):
 
 
 def _is_right(part: Part, values: Array, rows: Case) -> bool:
-    return causes.follow(values, rows.X @ rows.w, any_threshold=not part.declared)
+    return causes.follow(values, rows.logits, any_threshold=not part.declared)
 
 
 def _judge(part: Solver, results: list[tuple[_Call, Array]], rows: Case, unscaled: Array | None) -> Flaw | None:
-    exact = [(call, values) for call, values in results if causes.follow(values, rows.X @ rows.w)]
+    exact = [(call, values) for call, values in results if causes.follow(values, rows.logits)]
     call, values = (exact or results)[0]
     name = call.plan.routine.own_name
     place = _last_line(partial(call.attempt, rows, False))
-    first_rows = Case(rows.X[:6], rows.y[:6], rows.w)
+    first_rows = rows.take(np.arange(6))
     alone = call.attempt(first_rows, False)
     differs = alone is not None and not np.allclose(alone, values[:6], atol=1e-4, equal_nan=True)
     # Hard labels can hide the difference, which the lines before them still show.
     line = _first_line_that_differs(call, rows, first_rows) if differs or not _is_right(part, values, rows) else None
+    why = None if exact else causes.explain(values, rows, name, unscaled)
     if alone is not None and (differs or line):
         return Flaw(
-            cause("wrong-predictions.batch").at(line or place),
+            (why if why and why.code == "wrong-axis" else cause("wrong-predictions.batch")).at(line or place),
             f"{name} gives {show(values)}, but on the first 6 rows alone {show(alone)}",
         )
     if exact:
-        instance, backwards = kept(call.instance), Case(rows.X[::-1], rows.y[::-1], rows.w)
+        instance, backwards = kept(call.instance), rows.take(np.arange(rows.n)[::-1])
         call.on(instance, rows)
         if np.array_equal(call.on(instance, backwards), values):
             return Flaw(
                 cause("stale-state.cached").at(place), f"{name} gives {show(values)} for the rows in either order"
             )
         return None
-    why = causes.explain(values, rows, name, unscaled)
+    if part.is_halved and causes.follow(values, rows.logits / 2):
+        why = cause("wrong-predictions.halved", name=name)
     if why is None and part.declared:
         why = cause("wrong-predictions.weights")
     return Flaw(why.at(place), _evidence(name, values, rows)) if why else None
@@ -169,7 +176,7 @@ def _judge(part: Solver, results: list[tuple[_Call, Array]], rows: Case, unscale
 
 def _evidence(name: str, values: Array, rows: Case) -> str:
     picked = np.linspace(0, rows.n - 1, 6).astype(int)
-    return f"{name} gives {show(values[picked])} where the logits are {show(np.round(rows.X @ rows.w, 6)[picked])}"
+    return f"{name} gives {show(values[picked])} where the logits are {show(np.round(rows.logits, 6)[picked])}"
 
 
 def _recorded(action: Any) -> Recorder:

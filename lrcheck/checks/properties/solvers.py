@@ -8,18 +8,20 @@ from dataclasses import replace
 import numpy as np
 
 from lrcheck import fitting
-from lrcheck.checks import targets
-from lrcheck.checks.cases import Case, Moot, Unjudged, fit_probes
+from lrcheck.checks import promises, targets
+from lrcheck.checks.cases import Case, Moot, Unjudged
 from lrcheck.checks.causes import answers
 from lrcheck.checks.causes.answers import Setting
 from lrcheck.checks.causes.words import Cause, cause
-from lrcheck.checks.parts import Answer, Solver
+from lrcheck.checks.parts import Answer, Misbehaviour, Solver
 from lrcheck.checks.targets import Target
 from lrcheck.checks.trial import Trial, show
 from lrcheck.model.arrays import Array
 from lrcheck.usercode.values import numbers
 
 _CUT_SHORT = "its count ends it before the optimum"
+_TOO_FEW = ("too few", "Raise the iteration limit to get nearer.")
+_TOO_NOISY = ("too few or too noisy", "More passes, with a decaying step, get nearer.")
 EASY = 600  # plain descent with a safe step needs a few times this condition number in updates
 
 
@@ -35,23 +37,54 @@ def is_optimal(trial: Trial, part: Solver, case: Case) -> str | None:
     ):
         trial.unfinished.add(part)
         error = np.linalg.norm(answer.w - goal.w) / np.linalg.norm(goal.w)
+        reason, remedy = _TOO_NOISY if _is_stochastic(part) else _TOO_FEW
         trial.notes.setdefault(
             ("slow", part),
-            f"{part.label} makes right updates, but too few to reach the optimum: on {case.n} rows it ends "
-            f"{error:.0%} away. harsh=True (--harsh) counts this as a fault.",
+            f"{part.label} makes right updates, but {reason} to reach the optimum: on {case.n} rows it ends "
+            f"{error:.0%} away. {remedy} harsh=True (--harsh) counts this as a fault.",
         )
         return None
-    return _shortfall(part, answer, goal, excess)
+    return _shortfall(part, answer.w, goal, excess)
 
 
-def _shortfall(part: Solver, answer: Answer, goal: Target, excess: float) -> str:
-    return f"{part.label} gives {show(answer.w)}; the optimum is {show(goal.w)}, with a loss {excess:.3g} per row lower"
+def _shortfall(part: Solver, w: Array, goal: Target, excess: float) -> str:
+    return f"{part.label} gives {show(w)}; the optimum is {show(goal.w)}, with a loss {excess:.3g} per row lower"
+
+
+def _is_stochastic(part: Solver) -> bool:
+    return bool(part.rule and part.rule.trajectory.batches)
+
+
+def _is_cut_off(part: Solver, answer: Answer) -> bool:
+    """Whether it never claimed to be at the optimum."""
+    return answer.ran_out or _is_stochastic(part)
+
+
+def ends_near_the_optimum(trial: Trial, part: Solver, case: Case) -> str | None:
+    """All that a stochastic method promises: on many rows, its answers scatter around the optimum."""
+    goal, noise = targets.target(case, trial.standard(part)), promises.noise(part, case)
+    if (excess := goal.excess(noise.mean)) > noise.tolerance:
+        return f"on average over shuffles, {_shortfall(part, noise.mean, goal, excess)}"
+    trial.notes.setdefault(
+        ("slow", part),
+        f"{part.label} is stochastic, so it was held only to ending around the optimum on {case.n:,} rows. "
+        "harsh=True (--harsh) holds it to the optimum itself.",
+    )
+    return None
+
+
+def why_not_near(trial: Trial, part: Solver, failures: list[Case]) -> Cause:
+    case = failures[-1]
+    goal = targets.target(case, trial.standard(part))
+    excess = goal.excess(part.value(case))
+    return _other_convention(trial, part) or cause("stops-early.noisy", setting=Setting.MANY_ROWS, excess=excess)
 
 
 def _is_only_slow(trial: Trial, part: Solver, answer: Answer, goal: Target) -> bool:
-    if trial.harsh or not (part.rule and answer.ran_out) or answers.diverges(answer, goal):
+    if trial.harsh or not _is_cut_off(part, answer) or answers.diverges(answer, goal):
         return False
-    rule = part.rule
+    if (rule := part.rule) is None:
+        return False
     if rule.method != "descent" or rule.trajectory.batches or rule.steps is not None:
         return True
     return not _is_past_critical_step(part, goal)
@@ -72,19 +105,27 @@ def is_optimal_where_easy(trial: Trial, part: Solver, case: Case) -> str | None:
 
 def _require_easy(trial: Trial, part: Solver, case: Case, condition: float) -> None:
     objective, optimum = targets.target(case, trial.standard(part))
-    flattest = np.linalg.eigvalsh(objective.hessian(optimum))[0]
+    # Under softmax, one shift of all the classes is flat, and matters to no one.
+    shifts = case.columns if case.classes and case.classes.reference is None else 0
+    flattest = np.linalg.eigvalsh(objective.hessian(optimum))[shifts]
     steepest = np.linalg.eigvalsh(objective.hessian(0 * optimum))[-1]
     if steepest > condition * flattest:
         raise Unjudged("it is too ill-conditioned")
 
 
 def is_stable(trial: Trial, part: Solver, case: Case) -> str | None:
-    """Slow methods may fall short here, but no sound one ends above where it started, or at a bound."""
-    goal, answer = targets.target(case, trial.standard(part)), part.solve(case)
-    if (excess := goal.excess(answer.w)) <= trial.fit_tol:
-        return None
-    if answers.diverges(answer, goal) or answers.bound_reached(answer.w, goal):
-        return _shortfall(part, answer, goal, excess)
+    """Slow methods may fall short here, or say so. No sound one ends above where it started, or at a bound."""
+    goal = targets.target(case, trial.standard(part))
+    try:
+        answer = part.solve(case)
+    except Misbehaviour as problem:
+        if not problem.is_a_refusal:
+            raise
+    else:
+        if (excess := goal.excess(answer.w)) <= trial.fit_tol:
+            return None
+        if answers.diverges(answer, goal) or answers.bound_reached(answer.w, goal):
+            return _shortfall(part, answer.w, goal, excess)
     trial.notes.setdefault(
         ("slow", part),
         f"{part.label} is stable on badly scaled data but stops short of the optimum there, as slow methods do. "
@@ -94,71 +135,78 @@ def is_stable(trial: Trial, part: Solver, case: Case) -> str | None:
 
 
 def why_not_optimal(trial: Trial, part: Solver, failures: list[Case], setting: Setting) -> Cause:
-    standard, implied, anchor = trial.standard(part), trial.implied(part), trial.anchor(part)
-    gentle = fit_probes(part.columns) if setting == Setting.GENTLE else []
-    failing = [case for case in gentle if is_optimal(trial, part, case)]
-    if failing and implied is not None and not implied.has_the_ridge_of(standard):
-        pinned = anchor is None or standard != anchor.computed.convention
-        other = anchor.name if anchor and not pinned else "the expected convention"
-        found = cause("other-objective.ridge", own=implied.ridge_text(), other=other, theirs=standard.ridge_text())
-        return found.against_expectation() if pinned else found
+    failing = [case for case in part.fit_probes if setting == Setting.GENTLE and is_optimal(trial, part, case)]
+    if failing and (found := _other_convention(trial, part)):
+        return found
     case = [*failing, failures[-1]][0]
-    return answers.explain(part, case, targets.target(case, standard), trial.fit_tol, setting)
+    goal = targets.target(case, trial.standard(part))
+    return answers.explain(part, case, goal, trial.fit_tol, setting, trial.aim(part).stops_early)
 
 
-def _converged_answer(trial: Trial, part: Solver, case: Case, sample_weight: Array | None = None) -> Array:
-    """Two runs that are cut off on their way need not agree. With weights, reaching either optimum will do."""
+def _other_convention(trial: Trial, part: Solver) -> Cause | None:
+    standard, implied, anchor = trial.standard(part), trial.implied(part), trial.anchor(part)
+    if implied is None or implied.has_the_optimum_of(standard):
+        return None
+    pinned = anchor is None or standard != anchor.computed.convention
+    other = anchor.name if anchor and not pinned else "the expected convention"
+    found = cause("other-objective.ridge", own=implied.objective_text(), other=other, theirs=standard.objective_text())
+    return found.against_expectation() if pinned else found
+
+
+def converged_answer(trial: Trial, part: Solver, case: Case, *misreadings: Case) -> Array:
+    """Two runs that are cut off on their way need not agree. Reaching the optimum of a misreading will do."""
     if part in trial.unfinished and not part.declared:
         raise Moot(_CUT_SHORT)
-    answer = part.solve(case, sample_weight=sample_weight)
-    readings = [case] if sample_weight is None else [case, replace(case, repeats=sample_weight.astype(int))]
-    goals = (targets.target(each, trial.standard(part)) for each in readings)
-    if answer.ran_out and all(goal.excess(answer.w) > trial.fit_tol for goal in goals):
+    answer = part.solve(case)
+    goals = (targets.target(each, trial.standard(part)) for each in (case, *misreadings))
+    if _is_cut_off(part, answer) and all(goal.excess(answer.w) > trial.fit_tol for goal in goals):
         trial.unfinished.add(part)
         raise Moot(_CUT_SHORT)
     return answer.w
 
 
-def _same_answer(trial: Trial, part: Solver, case: Case, other: Array, change: str) -> str | None:
-    _require_easy(trial, part, case, EASY / 4)  # doubling a column may make it four times as hard
-    goal, w = targets.target(case, trial.standard(part)), _converged_answer(trial, part, case)
+def same_answer(
+    trial: Trial, part: Solver, case: Case, other: Array, change: str, tol: float | None = None
+) -> str | None:
+    """`other` is its answer after the change."""
+    goal, w = targets.target(case, trial.standard(part)), converged_answer(trial, part, case)
     # Two answers that are each within the tolerance may be twice as far from each other.
-    if goal.excess(goal.w + other - w) <= 5 * trial.fit_tol:
+    room = 5 * (tol or trial.fit_tol)
+    if goal.gap(w, other) <= room:
         return None
     return f"{part.label} gives {show(w)}, but {change} {show(other)}"
 
 
+def _on_an_easy_case(trial: Trial, part: Solver, case: Case) -> Array:
+    _require_easy(trial, part, case, EASY / 4)  # the case that it is compared with may be four times as hard
+    return converged_answer(trial, part, case)
+
+
 def ignores_row_order(trial: Trial, part: Solver, case: Case) -> str | None:
     order = np.argsort(case.y, kind="stable")[::-1]
-    other = _converged_answer(trial, part, Case(case.X[order], case.y[order], case.w))
-    return _same_answer(trial, part, case, other, "with the rows sorted by label")
+    other = _on_an_easy_case(trial, part, case.expanded().take(order))
+    return same_answer(trial, part, case, other, "with the rows sorted by label")
 
 
 def mirrors_label_flips(trial: Trial, part: Solver, case: Case) -> str | None:
-    other = -_converged_answer(trial, part, replace(case, labels=1 - case.labels))
-    return _same_answer(trial, part, case, other, "with the labels flipped, the negative of")
+    if trial.standard(part).class_weight:
+        raise Moot("it weights the classes")
+    other = -_on_an_easy_case(trial, part, replace(case, labels=1 - case.labels))
+    return same_answer(trial, part, case, other, "with the labels flipped, the negative of")
 
 
 def follows_units(trial: Trial, part: Solver, case: Case) -> str | None:
-    """Without a ridge, doubling a column halves its weight. With one, only a change of sign is harmless."""
-    units = np.r_[1.0, -1.0 if trial.standard(part).l2 else -2.0, np.ones(len(case.w) - 2)]
-    other = _converged_answer(trial, part, replace(case, rows=case.rows * units)) * units
-    return _same_answer(trial, part, case, other, f"with the first feature times {units[1]:g}, converted back,")
-
-
-def weights_repeat_rows(trial: Trial, part: Solver, case: Case) -> str | None:
-    """A sample weight of k acts as k copies of the row."""
-    counts = 1 + np.arange(len(case.rows)) % 3
-    other = _converged_answer(trial, part, replace(case, repeats=None), sample_weight=1.0 * counts)
-    change = "with weights 1, 2, 3, 1, ... in place of repeated rows"
-    return _same_answer(trial, part, replace(case, repeats=counts), other, change)
+    """Without a penalty, doubling a column halves its weight. With one, only a change of sign is harmless."""
+    units = np.r_[1.0, -1.0 if trial.standard(part).is_penalised else -2.0, np.ones(case.columns - 2)]
+    other = _on_an_easy_case(trial, part, replace(case, rows=case.rows * units)) * np.tile(units, case.sets)
+    return same_answer(trial, part, case, other, f"with the first feature times {units[1]:g}, converted back,")
 
 
 def agrees_with_peers(trial: Trial, part: Solver, case: Case) -> str | None:
     """It has the weights of scikit-learn and statsmodels, and the latter's standard errors if it gives any."""
     standard = trial.standard(part)
-    if standard.standardized:
-        raise Unjudged("no peer has this ridge")
+    if standard.standardized or standard.l1 or standard.class_weight or standard.intercept_share != 1:
+        raise Moot("the peers are run only with a plain ridge")
     goal, answer = targets.target(case, standard), part.solve(case)
     w, l2 = answer.w, standard.strength(case.n, len(case.w))
     for method in ("sklearn",) if l2 else ("sklearn", "statsmodels"):

@@ -12,8 +12,8 @@ _HELD_TO = {"grad": ("loss",), "hess": ("grad", "loss"), "update": ("grad", "los
 
 def acquaint(parts: list[Part], trainings: Mapping[Part, Solver]) -> None:
     """`trainings` holds the run in which each function was seen to be called."""
-    functions = [part for part in parts if isinstance(part, Derivative)]
     for part in parts:
+        functions = [each for each in parts if isinstance(each, Derivative) and each.classes == part.classes]
         if isinstance(part, Solver):
             called = [each for each in functions if trainings.get(each) is part]
             beside = [each for each in functions if each not in trainings and _shares_an_object(each, part)]
@@ -46,7 +46,7 @@ def _nearest(part: Derivative, candidates: list[Derivative], trainings: Mapping[
 
     def closeness(other: Derivative) -> tuple[bool, bool, bool]:
         theirs = other.computed.convention
-        return own.has_the_ridge_of(theirs), own.is_like(theirs), other.sign == part.sign
+        return own.has_the_optimum_of(theirs), own.is_like(theirs), other.sign == part.sign
 
     return [max(relatives, key=closeness)] if relatives else []
 

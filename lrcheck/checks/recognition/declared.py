@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import chain, islice
 from typing import Any
 
-from lrcheck.checks.cases import Unjudged
-from lrcheck.checks.causes import updates
-from lrcheck.checks.outputs import WHOLE_RESULT, Reader
-from lrcheck.checks.parts import DERIVATIVES, Derivative, Misbehaviour, Part, Solver
-from lrcheck.checks.recognition import functions, solvers, variants
-from lrcheck.checks.watches import Watch
+from lrcheck.checks.parts import DERIVATIVES, Derivative, Part
+from lrcheck.checks.recognition import declared_solvers, functions, variants
+from lrcheck.checks.recognition.declared_solvers import OTHER_PLANS
 from lrcheck.model.inputs import require_choice
 from lrcheck.results import InputError
 from lrcheck.usercode import guessing
+from lrcheck.usercode.class_guessing import ClassGuesser
 from lrcheck.usercode.guessing import Guesser, Style
 from lrcheck.usercode.plans import Plan
 from lrcheck.usercode.roles import Role, roles_for
 from lrcheck.usercode.routines import REQUIRED, Routine, Slot
 
 W, B, X, Y, P, STEP = Role.W, Role.B, Role.X, Role.Y, Role.P, Role.STEP
-_OTHER_PLANS = 600
 
 
 @dataclass(frozen=True)
@@ -78,7 +73,8 @@ def acquaint(parts: list[Part]) -> list[Part]:
     """Add the second looks, and let each part be held to the others that have its settings."""
     parts = [*parts, *variants.raised_functions([part for part in parts if part.declared], frozenset())]
     for part in (part for part in parts if part.declared):
-        part.companions = [each for each in parts if each is not part and bool(each.variant) == bool(part.variant)]
+        alike = (each for each in parts if bool(each.variant) == bool(part.variant) and each.classes == part.classes)
+        part.companions = [each for each in alike if each is not part]
     return parts
 
 
@@ -126,8 +122,12 @@ def _functions(kinds: tuple[str, ...], routine: Routine, layout: Layout) -> list
     default = _default_plan(guesser, layout, routine.name)
     found = functions.recognise(routine.name, [default], kinds, 1, declared=True)
     if not found.attempts.ran:
-        other = functions.recognise(routine.name, guesser.plans(), kinds, _OTHER_PLANS, declared=True)
+        other = functions.recognise(routine.name, guesser.plans(), kinds, OTHER_PLANS, declared=True)
         found = other if other.right else found
+    if not found.right:
+        several = functions.recognise_softmax(routine.name, ClassGuesser(**vars(guesser)).plans(), kinds, True)
+        is_only_way = several.suspects and not found.attempts.ran and routine.uses_a_sigmoid
+        found = several if several.right or several.is_explained or is_only_way else found
     parts = {part.kind: part for part in reversed([*found.right, *found.doubtful, *found.suspects])}
     plan = next((part.plan for part in parts.values()), default)
     unread = {kind: Derivative(kind, kind, plan, True) for kind in kinds}
@@ -136,62 +136,7 @@ def _functions(kinds: tuple[str, ...], routine: Routine, layout: Layout) -> list
 
 def _solver(kind: str, routine: Routine, layout: Layout, fit_tol: float) -> list[Part]:
     guesser = _guesser(kind, routine, layout)
-    default = _default_plan(guesser, layout, routine.name)
-    # Whether a solver adds the ones itself is never declared, so both ways are documented.
-    documented = [replace(default, ones=False), default] if default.ones else [default]
-    if not getattr(routine.owner, "fit_intercept", True):
-        documented.reverse()
-    others: Iterator[Plan] = islice(guesser.plans(), _OTHER_PLANS)
-    found = solvers.search(documented) if routine.code else solvers.Search()
-    if routine.code and not found.attempts.ran and not found.watch:
-        found = solvers.search(others)
-    plans = [found.watch.plan] if found.watch else documented
-    if not found.watch and found.attempts.ran and found.attempts.ran[0] not in documented:
-        plans = list(solvers.with_and_without_ones(found.attempts.ran[:2]))
-    solver = _best_reading(Solver(kind, kind, plans[0], True, watch=found.watch), plans, guesser, fit_tol)
-    if solver.watch and solver.rule and (second := variants.raised(solver.plan, frozenset())):
-        watch = Watch.of(second[0])
-        if watch.rule or updates.fault(watch):
-            return [solver, replace(solver, plan=second[0], variant=second[1], watch=watch)]
-    return [solver]
-
-
-def _best_reading(solver: Solver, plans: list[Plan], guesser: Guesser, fit_tol: float) -> Solver:
-    watch = solver.watch
-    is_right = bool(watch and watch.rule and not updates.fault(watch))
-    if watch and is_right and watch.trains_on_given_data:
-        if solver.kind == "estimator":
-            return solver
-        if exact := solvers.returning_its_weights(solver):
-            return exact
-    readings = _readings(solver, plans)
-    if not readings and not watch:  # it may need labels of another type, or a DataFrame
-        readings = _readings(solver, list(islice(solvers.with_and_without_ones(guesser.plans()), 60)), most=2)
-    for reading in readings:
-        # Reaching the optimum outweighs an odd loop, which may only be a first phase.
-        if solvers.is_optimal_for_some_ridge(replace(reading, watch=None), fit_tol):
-            return reading if is_right else replace(reading, watch=None)
-    if watch and (solver.kind == "estimator" or not readings or not is_right):
-        return solver
-    return readings[0] if readings else replace(solver, plan=plans[-1], reader=WHOLE_RESULT)
-
-
-def _readings(solver: Solver, plans: list[Plan], most: int = 2) -> list[Solver]:
-    groups = []
-    for plan in plans:
-        with suppress(Misbehaviour, Unjudged):
-            if found := list(solvers.answer_readers(replace(solver, plan=plan))):
-                groups.append(found)
-        if len(groups) == most:
-            break
-    # A whole vector is a likelier answer than one pieced together from two results.
-    pieced = [
-        each
-        for each in chain(*groups)
-        if solver.kind == "fit" and isinstance(each.reader, Reader) and len(each.reader.keys) > 1
-    ]
-    whole = [each for each in chain(*groups) if each not in pieced]
-    return [*pieced, *whole] if solver.plan.intercept == "separate" else [*whole, *pieced]
+    return [*declared_solvers.recognise(kind, guesser, _default_plan(guesser, layout, routine.name), fit_tol)]
 
 
 def layout_notes(parts: list[Part], layout: Layout) -> list[str]:
@@ -202,5 +147,5 @@ def layout_notes(parts: list[Part], layout: Layout) -> list[str]:
     return [
         f"{name} runs only with {' and '.join(traits)}, so it was called that way."
         for name, traits in found.items()
-        if traits and name not in ("fit", "estimator")
+        if traits and name in DERIVATIVES
     ]

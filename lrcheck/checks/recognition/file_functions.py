@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
+from itertools import islice
 
 from lrcheck.checks.cases import Unjudged
 from lrcheck.checks.causes import predictions, updates
-from lrcheck.checks.causes.formulas import FORMULAS
+from lrcheck.checks.causes.formulas import formulas_for
 from lrcheck.checks.parts import DERIVATIVES, Derivative, Misbehaviour, Part, Predictor, Solver
 from lrcheck.checks.properties.derivatives import why_unlawful
 from lrcheck.checks.properties.predictions import predicting_methods
@@ -71,9 +73,12 @@ class Functions:
             self._note_unread(routine, found)
 
     def _recognise(self, routine: Routine, sighting: Sighting | None, most: int) -> Recognition:
-        return functions.recognise(
-            routine.name, self.inventory.plans(routine, guessing.FORMULA, sighting), _KINDS, most
-        )
+        plans = partial(self.inventory.plans, routine, guessing.FORMULA, sighting)
+        if self.inventory.may_be_softmax(routine):
+            several = functions.recognise_softmax(routine.name, islice(plans(softmax=True), most), _KINDS)
+            if several.right or several.is_explained:
+                return several
+        return functions.recognise(routine.name, plans(), _KINDS, most)
 
     def _take_from_training(self, routine: Routine, sighting: Sighting, solver: Solver) -> None:
         found = self._recognise(routine, sighting, _FEW_PLANS)
@@ -102,7 +107,7 @@ class Functions:
     def _faulty(self, routine: Routine, found: Recognition) -> list[Part]:
         """The result that is meant as a logistic regression's and fails to be, under the likeliest call."""
         suspects = found.doubtful if found.right else found.suspects
-        if not suspects or names_another_model(routine.name):
+        if not suspects or names_another_model(routine.name, bool(suspects[0].classes)):
             return []
         if suspects[0].plan.seen:
             suspects = [part for part in suspects if part.plan is suspects[0].plan]
@@ -135,20 +140,22 @@ class Functions:
         if part.kind == "update" or meant_as in ("predict", "fit"):
             return None
         why = why_unlawful(part)
-        if self.inventory.is_another_model(routine, why) or (part.kind == "loss" and not routine.uses_a_logarithm):
+        if self.inventory.is_another_model(part.plan, why) or (part.kind == "loss" and not routine.uses_a_logarithm):
             return "another model"
         if why.code == "stale-state":  # the call has missed where its data or its weights come from
             return None
-        if any(why == formula.cause for formula in FORMULAS) or (is_meant and why.code != "unexplained"):
+        if any(why == formula.cause for formula in formulas_for(part.classes)) or (
+            is_meant and why.code != "unexplained"
+        ):
             return "explained"
         has_training = any(isinstance(each, Solver) for each in self.inventory.survey.parts)
         is_sure_of_the_call = is_confirmed or part.plan.seen or (_all_named(part.plan) and not has_training)
         return "unexplained" if is_meant and is_sure_of_the_call and self._shows_logistic_terms(routine) else None
 
     def _predicts_wrongly(self, routine: Routine, part: Predictor) -> bool:
-        if not routine.uses_a_sigmoid or self.inventory.has_several_classes:
+        if not routine.uses_a_sigmoid or (self.inventory.has_several_classes and not part.classes):
             return False
-        rows = predictions.rows_for_a_function(part.columns)
+        rows = predictions.rows_for_a_function(part.plan)
         why = predictions.explain(part.value(rows), rows, "")
         return why is not None and (why.key != "wrong-predictions.no_intercept" or part.plan.has(Role.B))
 
@@ -156,7 +163,7 @@ class Functions:
         meant_as, survey = self.inventory.intent(routine), self.inventory.survey
         if meant_as not in ("loss", "grad", "hess") or not self._shows_logistic_terms(routine):
             return
-        if names_another_model(routine.name):
+        if names_another_model(routine.name, is_softmax=True):
             return
         if plan := found.attempts.own_fault():
             self.inventory.accept(routine, [Derivative(meant_as, routine.name, plan, broken=True)])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from lrcheck.checks.cases import Unjudged
@@ -16,6 +16,7 @@ from lrcheck.checks.recognition.inventory import Inventory
 from lrcheck.checks.recognition.solvers import Search
 from lrcheck.checks.watches import Watch
 from lrcheck.usercode import guessing, outline
+from lrcheck.usercode.class_guessing import ClassGuesser
 from lrcheck.usercode.plans import Fill, Plan
 from lrcheck.usercode.roles import Role, names_another_model, roles_for
 from lrcheck.usercode.routines import REQUIRED, Routine, Sighting, Slot
@@ -31,6 +32,7 @@ class Trainings:
         self.inventory = inventory
         self.watched: list[tuple[Solver, Watch]] = []
         self.unread: dict[Routine, Search] = {}
+        self._softmax_searches: dict[Routine, list[Search]] = {}
         candidates = (each for each in inventory.routines if each.may_iterate or each.names & OPTIMISERS)
         self._candidates = sorted(candidates, key=_ease_of_calling)
 
@@ -90,7 +92,9 @@ class Trainings:
         if routine in self.unread or not self._is_open(routine):
             return
         with self.inventory.working_on(routine):
-            searches = self._searches(routine)
+            several = self._searches(routine, softmax=True) if self.inventory.may_be_softmax(routine) else []
+            searches = several if any(search.watch for search in several) else self._searches(routine, softmax=False)
+            self._softmax_searches[routine] = several
             if watches := [search.watch for search in searches if search.watch]:
                 self._accept(routine, [*watches, *self._other_paths(watches)], len(watches))
             else:
@@ -98,34 +102,35 @@ class Trainings:
                     searches, key=lambda each: (len(each.suspects), len(each.attempts.ran), len(each.attempts))
                 )
 
-    def _searches(self, routine: Routine) -> list[Search]:
+    def _searches(self, routine: Routine, softmax: bool) -> list[Search]:
         """As the file calls it, then by guessing, then on the file's own data."""
         sightings = {repr(_options(each.values)): each for each in reversed(routine.own_sightings())}
         own_calls = [*reversed(sightings.values())][:_MOST_PATHS]
-        searches = [self._search(routine, each) for each in own_calls]
+        searches = [self._search(routine, each, softmax) for each in own_calls]
         if any(search.watch for search in searches):
             return searches
-        guessed = self._search(routine, None)
+        guessed = self._search(routine, None, softmax)
         why = guessed.watch and updates.fault(guessed.watch)
         if guessed.watch and not why:
             return [guessed]
         searches += [
-            self._credible(routine, solvers.search([_as_it_was_called(routine, each)])) for each in own_calls[:1]
+            self._credible(solvers.search(_as_it_was_called(routine, each, softmax))) for each in own_calls[:1]
         ]
         # Where the real call runs, a fault under some other call is no evidence.
         is_moot = any(search.watch or search.suspects for search in searches)
         return [*searches, replace(guessed, watch=None) if is_moot else guessed]
 
-    def _search(self, routine: Routine, sighting: Sighting | None) -> Search:
-        return self._credible(routine, solvers.search(self.inventory.plans(routine, guessing.TRAINING, sighting)))
+    def _search(self, routine: Routine, sighting: Sighting | None, softmax: bool) -> Search:
+        return self._credible(solvers.search(self.inventory.plans(routine, guessing.TRAINING, sighting, softmax)))
 
-    def _credible(self, routine: Routine, search: Search) -> Search:
+    def _credible(self, search: Search) -> Search:
         if search.watch and search.watch.fits_by_chance:
             return replace(search, watch=None)
         if not (search.watch and (why := updates.fault(search.watch))):
             return search
-        has_modes = any(routine.choices(slot.name) for slot in search.watch.plan.settings)
-        if self.inventory.is_another_model(routine, why) or (has_modes and why.code in ("wrong-link", "other-loss")):
+        plan = search.watch.plan
+        has_modes = any(plan.routine.choices(slot.name) for slot in plan.settings)
+        if self.inventory.is_another_model(plan, why) or (has_modes and why.code in ("wrong-link", "other-loss")):
             return replace(search, watch=None)
         return search
 
@@ -144,7 +149,7 @@ class Trainings:
         for slot, word in changes[:_MOST_OPTIONS]:
             other = plan.with_settings({slot: word})
             other = (variants.raised(other, frozenset(self.inventory.fixed)) or [other])[0]
-            watch = self._credible(plan.routine, Search(Watch.of(other))).watch
+            watch = self._credible(Search(Watch.of(other))).watch
             if watch and not watch.error and (watch.rule or updates.fault(watch)) and _shape_of(watch) not in known:
                 known.add(_shape_of(watch))
                 found.append(watch)
@@ -154,18 +159,21 @@ class Trainings:
         """The first `own` runs have the settings that the file gives."""
         for index, watch in enumerate(watches):
             name = routine.name + (f" with {_differences(watch.plan, watches[0].plan)}" if index else "")
-            found = [Solver(_kind(routine), name, watch.plan, watch=watch, is_main=index < own)]
+            found = [Solver(_kind(routine), name, watch.plan_as_read, watch=watch, is_main=index < own)]
             if watch.rule and (raised := variants.raised(watch.plan, frozenset(self.inventory.fixed))):
                 second = replace(Watch.of(raised[0]), is_second_look=True)
                 if second.rule or updates.fault(second):
-                    found.append(replace(found[0], plan=second.plan, variant=raised[1], watch=second))
+                    found.append(
+                        replace(found[0], plan=second.plan_as_read, variant=raised[1], watch=second, is_main=False)
+                    )
             self.inventory.accept(routine, found)
             self.watched += [(solver, solver.watch) for solver in found if solver.watch]
 
     def _try_harder(self, routine: Routine, search: Search) -> None:
         """By the answer alone, as code that cannot run at all, or by its loops on their own."""
         meant_as = self.inventory.intent(routine)
-        if solver := _reaching_the_optimum(routine, search):
+        searches = [*self._softmax_searches[routine], search]
+        if solver := next(filter(None, (_reaching_the_optimum(routine, each) for each in searches)), None):
             self.inventory.accept(routine, [solver])
         elif (plan := search.attempts.own_fault()) and meant_as in ("fit", "grad"):
             self.inventory.accept(
@@ -199,7 +207,7 @@ class Trainings:
 
     def _why_unread(self, routine: Routine, search: Search) -> str:
         if self.inventory.has_several_classes:
-            return "it may be a model of several classes, and lrcheck judges those of two"
+            search = max([*self._softmax_searches[routine], search], key=lambda each: len(each.attempts.ran))
         if not search.attempts.ran and not search.suspects:
             return search.attempts.reason(routine)
         return (
@@ -228,10 +236,10 @@ def _kind(routine: Routine) -> str:
 
 def _reaching_the_optimum(routine: Routine, search: Search) -> Solver | None:
     plans = [watch.plan for watch in search.suspects if not watch.error] or search.attempts.ran
-    for plan in islice(solvers.with_and_without_ones(plans[:6]), 10):
+    for plan in islice(chain(*map(solvers.with_each_reference, solvers.with_and_without_ones(plans[:6]))), 10):
         with suppress(Misbehaviour, Unjudged):
             for solver in solvers.answer_readers(Solver(_kind(routine), routine.name, plan)):
-                if solvers.is_optimal_for_some_ridge(solver, _NEAR_THE_OPTIMUM):
+                if solvers.is_optimal_for_some_objective(solver, _NEAR_THE_OPTIMUM):
                     return solver
     return None
 
@@ -255,6 +263,9 @@ def _differences(plan: Plan, first: Plan) -> str:
     return ", ".join(f"{name}={value}" for name, value in own.items() if usual.get(name) != value) or "other data"
 
 
-def _as_it_was_called(routine: Routine, sighting: Sighting) -> Plan:
+def _as_it_was_called(routine: Routine, sighting: Sighting, softmax: bool) -> list[Plan]:
     fills = {slot: Fill(Role.CONSTANT, value=value) for slot, value in sighting.values.items()}
-    return Plan(routine, fills, instance=sighting.instance, seen=True)
+    classes = ClassGuesser(routine, guessing.TRAINING, sighting).seen_classes if softmax else None
+    return (
+        [Plan(routine, fills, instance=sighting.instance, seen=True, classes=classes)] if classes or not softmax else []
+    )

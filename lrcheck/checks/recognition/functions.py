@@ -11,24 +11,25 @@ from itertools import islice
 
 import numpy as np
 
-from lrcheck.checks.cases import FEW_ROWS, USUAL_COLUMNS, Case, Moot, probes
+from lrcheck.checks.cases import Case, Moot
 from lrcheck.checks.causes import predictions
-from lrcheck.checks.conventions import read, truth
+from lrcheck.checks.causes.everywhere import Inquiry
+from lrcheck.checks.computed import NEAR, read_by_class
 from lrcheck.checks.outputs import Outputs, Reader, outputs, readers
 from lrcheck.checks.parts import Derivative, Misbehaviour, Part, Predictor, answer_shape
+from lrcheck.checks.probes import FEW_ROWS, USUAL_COLUMNS, probes
 from lrcheck.checks.recognition.obstacles import Attempts
 from lrcheck.usercode import guessing
 from lrcheck.usercode.plans import Plan
 from lrcheck.usercode.roles import Role, roles_for
 from lrcheck.usercode.watching import Limit
 
-CALLS = 6  # enough equations to fit a loss with its ridge
-NEAR = 3e-3  # a misfit that a padded logarithm may explain
 MOST_SUSPECTS = 16
 _PATIENCE = 40  # further plans to try once some result is right and another is not
 _LINES, _SECONDS = 10_000, 1.0
 _SEARCH_SECONDS = 1.0
 _NEIGHBOURHOODS = 3
+_CLASS_PLANS = 150
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Recognition:
     doubtful: list[Part] = field(default_factory=list)  # other results of the same call
     suspects: list[Part] = field(default_factory=list)  # of the right shape, where nothing was right
     attempts: Attempts = field(default_factory=Attempts)
+    is_explained: bool = False  # the first suspect is softmax with a known slip
 
 
 def recognise(name: str, plans: Iterable[Plan], kinds: Sequence[str], most: int, declared: bool = False) -> Recognition:
@@ -56,6 +58,24 @@ def recognise(name: str, plans: Iterable[Plan], kinds: Sequence[str], most: int,
     return found
 
 
+def recognise_softmax(name: str, plans: Iterable[Plan], kinds: Sequence[str], declared: bool = False) -> Recognition:
+    """Other code may take matrices too, so a suspect counts only if the numbers show softmax."""
+    found = _search(name, islice(plans, _CLASS_PLANS), kinds, declared)
+    if not found.right and (explained := next(filter(_has_a_softmax_slip, found.suspects), None)):
+        return replace(found, suspects=[explained], is_explained=True)
+    return found
+
+
+def _has_a_softmax_slip(part: Part) -> bool:
+    with suppress(Misbehaviour, Moot):
+        if isinstance(part, Predictor):
+            return _is_explained(part)
+        assert isinstance(part, Derivative)
+        inquiry = Inquiry(part)
+        return bool(inquiry.wrong_constants() or inquiry.wrong_formula())
+    return False
+
+
 def _search(name: str, plans: Iterable[Plan], kinds: Sequence[str], declared: bool) -> Recognition:
     found, seen, since_right = Recognition(), set(), 0
     deadline = time.thread_time() + _SEARCH_SECONDS
@@ -64,14 +84,14 @@ def _search(name: str, plans: Iterable[Plan], kinds: Sequence[str], declared: bo
         if (found.right and not found.doubtful) or since_right > _PATIENCE or time.thread_time() > deadline:
             break
         try:
-            first = _outputs(plan, probes(FEW_ROWS, plan.columns or USUAL_COLUMNS, CALLS)[0], declared)
+            first = _outputs(plan, probes(FEW_ROWS, plan.columns or USUAL_COLUMNS, 1, plan.classes)[0], declared)
         except TimeoutError:
             return Recognition()
         except (Exception, SystemExit) as error:
             found.attempts.record(plan, error)
             continue
         found.attempts.record(plan, None)
-        if (key := (plan.has(Role.Y), *(value.tobytes() for value in first.values()))) in seen:
+        if (key := (plan.has(Role.Y), plan.classes, *(value.tobytes() for value in first.values()))) in seen:
             continue
         seen.add(key)
         right, others = _classified(name, plan, kinds, first, declared)
@@ -83,7 +103,7 @@ def _search(name: str, plans: Iterable[Plan], kinds: Sequence[str], declared: bo
 
 
 def _is_explained(part: Predictor) -> bool:
-    rows = predictions.rows_for_a_function(part.columns)
+    rows = predictions.rows_for_a_function(part.plan)
     return predictions.explain(part.value(rows), rows, "") is not None
 
 
@@ -133,7 +153,8 @@ def _can_be(kind: str, plan: Plan) -> bool:
 
 
 def _readers(kind: str, plan: Plan, found: Outputs, declared: bool) -> list[Reader]:
-    candidates = readers(found, answer_shape(kind, plan.columns or USUAL_COLUMNS), plan.intercept)[:6]
+    size = (plan.columns or USUAL_COLUMNS) * (plan.classes.sets if plan.classes else 1)
+    candidates = readers(found, answer_shape(kind, size), plan.intercept, plan.classes)[:6]
     if kind == "loss" and not declared:
         candidates += [Reader((key,), summed=True) for key, value in found.items() if value.size == FEW_ROWS][:2]
     return candidates
@@ -141,17 +162,14 @@ def _readers(kind: str, plan: Plan, found: Outputs, declared: bool) -> list[Read
 
 def _lawful(part: Derivative) -> Derivative | None:
     """The part, with its sign if that is its author's to choose, if it is a logistic regression's."""
-    cases = probes(FEW_ROWS, part.columns or USUAL_COLUMNS, CALLS if part.kind == "loss" else 4)
     with suppress(Misbehaviour, Moot):
-        reading = read(
-            part.kind, cases, [part.value(case) for case in cases], lambda c: [truth(part.kind, c.likelihood, c.w)]
-        )
+        reading = read_by_class(part.kind, part.value, part.probes)
         if reading.misfit > NEAR:
             return None
         if reading.shares[0] < 0 and not part.declared and part.kind != "update":
             part = replace(part, sign=-1)
         # It may run only at this width.
-        for candidate in (part, replace(part, plan=replace(part.plan, columns=len(cases[0].w))))[
+        for candidate in (part, replace(part, plan=replace(part.plan, columns=reading.columns)))[
             : 1 if part.declared else 2
         ]:
             if candidate.is_lawful:
@@ -173,17 +191,14 @@ def _predictor(name: str, plan: Plan, row_by_row: bool) -> Predictor | None:
         return None
     predictor = Predictor("predict", name, plan, row_by_row=row_by_row)
     with suppress(Misbehaviour, Moot):
-        if (
-            Limit(_LINES, _SECONDS).run(lambda: predictor.value(predictions.rows_for_a_function(plan.columns)))
-            is not None
-        ):
+        if Limit(_LINES, _SECONDS).run(lambda: predictor.value(predictions.rows_for_a_function(plan))) is not None:
             return predictor
     return None
 
 
 def _predicts_rightly(part: Predictor) -> bool:
-    rows = predictions.rows_for_a_function(part.columns)
-    return predictions.follow(part.value(rows), rows.X @ rows.w)
+    rows = predictions.rows_for_a_function(part.plan)
+    return predictions.follow(part.value(rows), rows.logits)
 
 
 def is_unfinished(part: Derivative) -> bool:
@@ -195,6 +210,6 @@ def is_unfinished(part: Derivative) -> bool:
 
 def is_constant(part: Derivative) -> bool:
     with suppress(Misbehaviour, Moot):
-        values = [part.value(case) for case in probes(FEW_ROWS, part.columns or USUAL_COLUMNS, 3)]
+        values = [part.value(case) for case in part.probes(FEW_ROWS, USUAL_COLUMNS, 3)]
         return bool(np.isfinite(values).all() and not np.ptp(values))
     return False

@@ -13,6 +13,7 @@ from lrcheck.checks.causes.words import Cause
 from lrcheck.checks.parts import Part
 from lrcheck.checks.recognition.declared import Layout
 from lrcheck.usercode import guessing, roles
+from lrcheck.usercode.class_guessing import ClassGuesser
 from lrcheck.usercode.guessing import Guesser
 from lrcheck.usercode.plans import Plan
 from lrcheck.usercode.program import Program
@@ -47,7 +48,7 @@ class Inventory:
         self.judged: set[Routine] = set()
         self._deadline = time.thread_time() + SECONDS
         words = {name.lower().replace("_", "") for each in self.routines for name in (each.name, *each.names)}
-        self._has_a_softmax = any("softmax" in word or "multinom" in word for word in words)
+        self._has_a_softmax = any(map(roles.names_softmax, words))
         self.has_several_classes = self._has_a_softmax or any("onehot" in word for word in words)
 
     def intent(self, routine: Routine) -> str | None:
@@ -60,11 +61,18 @@ class Inventory:
         siblings = [each for each in self.routines if each.owner is not None and each.owner is routine.owner]
         return any(each.uses_a_sigmoid for each in siblings) and not roles.names_another_model(routine.name)
 
-    def is_another_model(self, routine: Routine, why: Cause) -> bool:
+    def may_be_softmax(self, routine: Routine) -> bool:
+        """It only decides whether to look. What the code is, its values show."""
+        names = routine.names
+        has_a_sum_of_exps = {"exp", "sum"} <= names and not any("sigm" in name.lower() for name in names)
+        return self.has_several_classes or has_a_sum_of_exps or bool(names & {"argmax", "eye", "logsumexp"})
+
+    def is_another_model(self, plan: Plan, why: Cause) -> bool:
         """Whether the numbers are those of a model that the author may well have meant."""
-        if why.key == "other-penalty.l1":
-            return bool(why.measurements["share"] > 0)
-        if why.key in ("row-weights.classes", "label-coding.smoothed"):
+        routine = plan.routine
+        if plan.classes:
+            return roles.names_another_model(routine.name, is_softmax=True)
+        if why.key in ("other-penalty.l1", "row-weights.classes", "label-coding.smoothed"):
             return True
         could_be_softmax = (self._has_a_softmax and why.code in ("other-loss", "wrong-link")) or (
             self.has_several_classes and why.code == "unexplained"
@@ -75,11 +83,15 @@ class Inventory:
             or (roles.names_another_model(routine.name) and why.code in ("other-loss", "wrong-link"))
         )
 
-    def plans(self, routine: Routine, needs: Sequence[tuple[Role, ...]], sighting: Sighting | None) -> Iterator[Plan]:
+    def plans(
+        self, routine: Routine, needs: Sequence[tuple[Role, ...]], sighting: Sighting | None, softmax: bool = False
+    ) -> Iterator[Plan]:
         if any(slot.kind == "constructor" and slot.name in self.fixed for slot in routine.slots):
             sighting = None  # its object was built with other values
         arguments = [slot.name for slot in routine.slots if slot.kind == "argument"]
         known = dict(zip(arguments, map(Role, self.layout.order))) if needs is guessing.FORMULA else {}
+        if softmax:
+            return ClassGuesser(routine, needs, sighting, self.fixed, known).plans()
         plans = Guesser(routine, needs, sighting, self.fixed, known).plans([self.layout.style])
         if (first := next(plans, None)) is None:
             return iter(())

@@ -10,14 +10,15 @@ from itertools import islice
 
 import numpy as np
 
-from lrcheck.checks.cases import Case, Unjudged, fit_probes
+from lrcheck.checks.cases import Unjudged
 from lrcheck.checks.causes import updates
-from lrcheck.checks.outputs import outputs, readers
+from lrcheck.checks.outputs import Outputs, Reader, outputs, readers
 from lrcheck.checks.parts import Misbehaviour, Solver, guarded
 from lrcheck.checks.recognition.obstacles import Attempts
 from lrcheck.checks.watches import Watch
 from lrcheck.model.arrays import Array
 from lrcheck.usercode import guessing
+from lrcheck.usercode.classes import Classes
 from lrcheck.usercode.plans import Plan
 from lrcheck.usercode.roles import Role
 from lrcheck.usercode.routines import Outcome
@@ -29,6 +30,7 @@ MOST_PLANS = 400
 _MOST_SUSPECTS = 8
 _IDLE_RUNS = 10  # that end well with nothing changing in any loop, before we conclude that it does not train
 _ANSWER_LINES, _ANSWER_SECONDS = 200_000, 1.0
+_DOCUMENTED = ("self.intercept_", "self.coef_")
 
 
 @dataclass
@@ -101,7 +103,7 @@ def _fingerprint(watch: Watch) -> tuple[object, ...] | None:
     values = [
         each[0].after[key].tobytes() for each in passes for key in changing_variables(each) if key in each[0].after
     ]
-    return (watch.error is None, *values) if values else None
+    return (watch.error is None, watch.plan.classes and watch.plan.classes.number, *values) if values else None
 
 
 def _with_intercept(watch: Watch) -> Watch:
@@ -124,7 +126,7 @@ def _with_intercept(watch: Watch) -> Watch:
 
 def answer_readers(solver: Solver) -> Iterator[Solver]:
     """The solver with each way of reading its answer, the documented ones first."""
-    plan, case = solver.plan, fit_probes(solver.columns)[0]
+    plan, case = solver.plan, solver.fit_probes[0]
 
     def train() -> Outcome:
         return plan.call(case)
@@ -136,32 +138,53 @@ def answer_readers(solver: Solver) -> Iterator[Solver]:
     if outcome is None:
         return
     found = outputs(outcome, with_instance=True)
-    candidates = readers(found, (len(case.w),), "last" if plan.intercept == "separate" else plan.intercept)
-    candidates.sort(key=lambda reader: reader.keys != ("self.intercept_", "self.coef_") or plan.ones)
+    candidates = _readers(plan, found, case.w.shape)
+    if not plan.classes:  # it may be a softmax of two
+        candidates += _readers(replace(plan, classes=Classes(2)), found, case.w.shape)
+    candidates.sort(key=lambda reader: reader.keys != _DOCUMENTED or plan.ones)
     if outcome.instance is not None:
         candidates += [each._replace(intercept_last=True) for each in candidates if len(each.keys) == 1]
+    if candidates and candidates[0] == Reader(_DOCUMENTED) and hasattr(outcome.instance, "predict_proba"):
+        candidates.insert(1, Reader(_DOCUMENTED, halved=True))
     yield from (replace(solver, reader=each) for each in candidates[:8])
     for method in ("decision_function", "predict_proba"):
-        if hasattr(outcome.instance, method):
-            yield replace(solver, reader=partial(_weights_from_predictions, method, plan.ones))
+        if hasattr(outcome.instance, method) and _may_predict(method, plan, outcome, len(case.w)):
+            yield replace(solver, reader=partial(_weights_from_predictions, method, plan))
 
 
-def _weights_from_predictions(method: str, has_ones: bool, outcome: Outcome, size: int) -> Array:
+def _readers(plan: Plan, found: Outputs, shape: tuple[int, ...]) -> list[Reader]:
+    return readers(found, shape, "last" if plan.intercept == "separate" else plan.intercept, plan.classes)
+
+
+def _may_predict(method: str, plan: Plan, outcome: Outcome, size: int) -> bool:
+    """On two classes it must. On more it need not, and its predictions show no reference class."""
+    if plan.classes is None:
+        return True
+    with suppress(Misbehaviour):
+        return plan.classes.reference is None and _weights_from_predictions(method, plan, outcome, size) is not None
+    return False
+
+
+def _weights_from_predictions(method: str, plan: Plan, outcome: Outcome, size: int) -> Array:
     """For a model, such as a pipeline, whose own weights are not in the units of X."""
-    columns = size if has_ones else size - 1
+    classes = plan.classes.number if plan.classes else 2
+    width = size // classes if plan.classes else size
+    columns = width if plan.ones else width - 1
     nudge = 1.0 if method == "decision_function" else 1e-2  # probabilities must not saturate
     X = np.vstack([np.zeros(columns), nudge * np.eye(columns)])
     values = numbers(guarded("estimator", lambda: getattr(outcome.instance, method)(X)))
-    if values is None or values.squeeze().shape not in ((len(X),), (len(X), 2)):
+    if values is not None and values.squeeze().shape == (len(X),) and not plan.classes:
+        values = np.c_[1 - values.ravel() if method == "predict_proba" else 0 * values.ravel(), values.ravel()]
+    if values is None or values.shape != (len(X), classes):
         shape = () if values is None else values.shape
         raise Misbehaviour("estimator", f"gives {method} of shape {shape} for {len(X)} rows", shape=())
-    logits = values[:, 1] if values.shape == (len(X), 2) else values.ravel()
     if method == "predict_proba":
-        logits = np.log(logits) - np.log1p(-logits)
-    return np.concatenate([logits[: size - columns], (logits[1:] - logits[0]) / nudge])
+        values = np.log(values) - np.log(values).mean(1, keepdims=True)
+    logits = values if plan.classes else values[:, 1:] - values[:, :1]
+    return np.vstack([logits[: width - columns], (logits[1:] - logits[0]) / nudge]).T.ravel()
 
 
-def is_optimal_for_some_ridge(solver: Solver, tol: float) -> bool:
+def is_optimal_for_some_objective(solver: Solver, tol: float) -> bool:
     with suppress(Misbehaviour, Unjudged):
         return solver.implied(tol) is not None
     return False
@@ -169,16 +192,21 @@ def is_optimal_for_some_ridge(solver: Solver, tol: float) -> bool:
 
 def returning_its_weights(solver: Solver) -> Solver | None:
     """The reading of a watched solver's result that gives the weights at which its loop ends."""
-    case: Case = fit_probes(solver.columns)[0]
+    case = solver.fit_probes[0]
     with suppress(Misbehaviour, Unjudged):
         answer = solver.solve(case)
         found = outputs(answer.outcome, with_instance=True) if answer.outcome else {}
-        for reader in readers(
-            found, answer.w.shape, "last" if solver.plan.intercept == "separate" else solver.plan.intercept
-        ):
+        for reader in _readers(solver.plan, found, answer.w.shape):
             if np.allclose(reader.read(found, answer.w.shape), answer.w):  # type: ignore[arg-type]
                 return replace(solver, reader=reader)
     return None
+
+
+def with_each_reference(plan: Plan) -> list[Plan]:
+    """Only the shape of its answer shows whether a fit keeps weights for every class."""
+    if plan.classes is None or plan.has(Role.W):
+        return [plan]
+    return [replace(plan, classes=plan.classes._replace(reference=each)) for each in (None, 0, -1)]
 
 
 def with_and_without_ones(plans: Iterable[Plan]) -> Iterator[Plan]:
