@@ -88,7 +88,7 @@ class Comparison(Result):
     @cached_property
     def curves(self) -> dict[str, list[Progress]]:
         """Each solver's time and loss under a growing budget or a tighter tolerance. First use runs them again."""
-        self.reference.require_same_data("Plot first, or compare on a copy of X.")
+        self._contest.problem.require_same_data("Plot first, or compare on a copy of X.")
         ran = [row for row in self.rows if row.fit is not None or row.out_of_time]
         with np.errstate(all="ignore"):
             return {row.method: self._contest.curve(row.method, row.seconds or math.inf) for row in ran}

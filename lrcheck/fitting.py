@@ -13,7 +13,7 @@ import numpy as np
 
 from lrcheck.model.arrays import Array
 from lrcheck.model.family import residual
-from lrcheck.model.inputs import as_matrix
+from lrcheck.model.inputs import as_matrix, require_finite
 from lrcheck.model.labels import ClassWeight
 from lrcheck.model.objective import Objective
 from lrcheck.model.problem import Problem, make_problem
@@ -48,7 +48,6 @@ class Fit(Result):
     dependent: tuple[str, ...]
     _problem: Problem = field(kw_only=True)
     _own_errors: Array | None = field(kw_only=True)
-    _fingerprint: Array = field(kw_only=True)  # of X, which is not copied
     _undetermined: frozenset[str] = field(kw_only=True)
 
     @property
@@ -80,15 +79,9 @@ class Fit(Result):
         if self._own_errors is not None:
             return self._own_errors
         objective = self._problem.objective
-        self.require_same_data("Read standard_errors first, or fit a copy of X.")
+        self._problem.require_same_data("Read standard_errors first, or fit a copy of X.")
         with np.errstate(all="ignore"):
             return inference.standard_errors(objective, objective.design.reduce(self.weights))
-
-    def require_same_data(self, fix: str) -> None:
-        """For whatever reads X after the fit, since X is not copied."""
-        with np.errstate(all="ignore"):
-            if inference.has_changed(self._problem.objective.design.X, self._fingerprint):
-                raise InputError(f"X has changed since the fit. {fix}")
 
     @property
     def z_values(self) -> Array:
@@ -112,6 +105,7 @@ class Fit(Result):
 
     def decision_function(self, X: Any) -> Array:
         matrix, names = as_matrix(X)
+        require_finite(matrix, "X", names)
         if len(names) != len(self.features):
             raise InputError(f"X has {counted(len(names), 'column')}, but the fit used {len(self.features)}.")
         if hasattr(X, "columns") and self._problem.named and names != self.features:
@@ -246,10 +240,10 @@ def run_method(
 ) -> tuple[Run, Optimum | None]:
     """The method's run and, where the method has proved it on the way, the truth about the optimum."""
     task = make_task(problem, method, start, tol, max_iter, options, deadline)
-    run = SOLVERS[method].run(task)
     if SOLVERS[method].promise != Promise.CERTIFIED:
-        return run, None
-    best = optimum.settle(problem.objective, run, task.max_iter)
+        return SOLVERS[method].run(task), None
+    with problem.objective.sharing_threads():
+        best = optimum.settle(problem.objective, SOLVERS[method].run(task), task.max_iter)
     return best.run, None if best.status == Status.MAX_ITER and max_iter else best
 
 
@@ -289,6 +283,5 @@ def judge(problem: Problem, method: str, run: Run, best: Optimum) -> Fit:
         method, status, message, weights, float(history[-1]), distance, run.iterations, run.evaluations,
         run.gradient_evaluations, history, best.infinite(problem), best.dependent(problem),
         _problem=problem, _own_errors=run.standard_errors,
-        _fingerprint=inference.fingerprint(problem.objective.design.X),
         _undetermined=frozenset(best.undetermined(problem)),
     )  # fmt: skip

@@ -13,9 +13,11 @@ import numpy as np
 
 from lrcheck.model.arrays import Array, accurate_product
 
-BLOCK_CELLS = 2**20  # a block stays in cache between the two products of a pass
+BLOCK_CELLS = 2**20  # data up to this size are one block
+CACHED_CELLS = 2**17  # a block of larger data stays in a core's own cache between the two products of a pass
 SMALL_CELLS = 2**17  # below this, the number of NumPy calls matters more than a copy
 FEWEST_ROWS, FEWEST_COLUMNS = 256, 32  # that a block is reckoned to have
+ROWS_PER_COLUMN = 8  # that a block needs, for its Gram matrix to be worth adding up
 
 
 @dataclass(eq=False)
@@ -46,8 +48,11 @@ class Design:
 
     @property
     def block_rows(self) -> int:
-        cells = BLOCK_CELLS if self.basis is None else BLOCK_CELLS // 16
-        return max(cells // max(self.X.shape[-1], FEWEST_COLUMNS), FEWEST_ROWS)
+        columns, cells = self.X.shape[-1], BLOCK_CELLS if self.basis is None else BLOCK_CELLS // 16
+        rows = cells // max(columns, FEWEST_COLUMNS)
+        if len(self.X) > rows:
+            rows = min(rows, max(CACHED_CELLS // max(columns, 1), ROWS_PER_COLUMN * columns))
+        return max(rows, FEWEST_ROWS)
 
     @property
     def is_mixed(self) -> bool:
@@ -91,7 +96,8 @@ class Design:
         """Z' values."""
         if self.sign is not None:
             values = values * self.sign
-        pull: Array = values @ self.X
+        # `@` keeps other threads waiting when its result is small, but `dot` would copy a slice.
+        pull: Array = values.dot(self.X) if self.X.flags.forc else values @ self.X
         return np.concatenate([values.sum(-1, keepdims=True), pull], axis=-1) if self.intercept else pull
 
     def gram(self, factors: Array, single: bool = False) -> Array:
@@ -106,8 +112,8 @@ class Design:
             return scaled.T.dot(scaled)  # type: ignore[no-any-return]
         gram = np.empty((self.width, self.width))
         gram[0, 0] = roots @ roots
-        gram[0, 1:] = gram[1:, 0] = roots @ scaled
-        gram[1:, 1:] = scaled.T @ scaled
+        gram[0, 1:] = gram[1:, 0] = roots.dot(scaled)
+        gram[1:, 1:] = scaled.T.dot(scaled)
         return gram
 
     def gram_root(self, factors: Array) -> Array:

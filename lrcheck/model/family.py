@@ -13,6 +13,8 @@ import numpy as np
 from lrcheck.model.arrays import Array
 from lrcheck.model.design import Design
 
+LARGEST_EXPONENT = 600.0  # a sum of such powers does not overflow, and 1 is nothing beside one
+
 
 class Family(ABC):
     """Curvatures are the factors of the design's Gram matrix. They scale with a row's weight."""
@@ -98,6 +100,16 @@ class Binary(Family):
     loss = staticmethod(row_loss)
     residual = staticmethod(residual)
     curvature = staticmethod(curvature)
+
+    def loss_and_residual(self, scores: Array) -> tuple[Array, Array]:
+        """From one `exp`, unless that would overflow."""
+        if not np.minimum.reduce(scores) > -LARGEST_EXPONENT:
+            return super().loss_and_residual(scores)
+        odds = np.negative(scores)
+        np.exp(odds, odds)
+        losses = np.log1p(odds)
+        odds /= odds + 1.0
+        return losses, odds
 
     def curvature_within(self, scores: Array, radii: Array | float) -> Array:
         return curvature(np.maximum(np.abs(scores) - radii, 0))

@@ -20,7 +20,7 @@ MAX_VALUE = 1e100  # squares of sums must not overflow
 
 
 def as_matrix(X: Any) -> tuple[Array, tuple[str, ...]]:
-    """X as read-only float64, copied only if it is not that already, and its column names."""
+    """X as read-only float64, copied only if it is not that already, and its column names. Its cells are not read."""
     shape: tuple[int, ...] = getattr(X, "shape", ())
     if len(shape) == 2:
         require_size(shape[0], shape[1], allocates=not (isinstance(X, np.ndarray) and X.dtype == np.float64))
@@ -37,7 +37,6 @@ def as_matrix(X: Any) -> tuple[Array, tuple[str, ...]]:
             raise InputError(f"X has several columns named {repeated[0]!r}; rename them.")
     else:
         features = tuple([f"x{j + 1}" for j in range(matrix.shape[1])])
-    require_finite(matrix, "X", features)
     return matrix, features
 
 

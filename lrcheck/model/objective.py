@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from lrcheck.model import threads
 from lrcheck.model.arrays import Array, even_cuts, spread_rows
 from lrcheck.model.design import Design, Folded
 from lrcheck.model.family import Binary, Family
@@ -22,6 +24,8 @@ from lrcheck.model.penalty import NO_PENALTY, Penalty
 
 RARE_SHARE = 0.4  # of an even share of the rows, below which a class is sampled on its own
 RARE_ROWS = 4000  # the most that a small sample takes of each class, if one is rare
+SHARES = 32  # the most runs of blocks that threads divide among them
+LARGE_MATRIX = 500  # weights, from which BLAS shares the work on a matrix better than we can
 
 
 class Point(NamedTuple):
@@ -36,6 +40,7 @@ class Objective:
     family: Family
     penalty: Penalty = NO_PENALTY
     weight: Array | None = None
+    cut: slice | None = None  # a block's place among all the rows
 
     def __post_init__(self) -> None:
         self.rows, self.size = self.design.rows, self.design.size
@@ -83,18 +88,22 @@ class Objective:
 
     def evaluate(self, w: Array) -> Point:
         """The loss and its smooth part's gradient, in one pass."""
-        loss, gradient = self.penalty.value(w), self.penalty.gradient(w)
-        for block in self.blocks():
-            losses, residuals = block.family.loss_and_residual(block.design.times(w))
-            loss += np.add.reduce(block.weighted(losses))
-            gradient -= block.design.pull(block.weighted(residuals))
-        return Point(w, float(loss), gradient)
+        if self._whole:
+            loss, downhill = self._rows_loss_and_downhill(w)
+        else:
+            total = self.summed(lambda block: np.append(*block._rows_loss_and_downhill(w)))
+            loss, downhill = total[0], total[1:]
+        if self.penalty.is_zero:
+            return Point(w, float(loss), -downhill)
+        return Point(w, float(loss + self.penalty.value(w)), self.penalty.gradient(w) - downhill)
+
+    def _rows_loss_and_downhill(self, w: Array) -> tuple[float, Array]:
+        losses, residuals = self.family.loss_and_residual(self.design.times(w))
+        return np.add.reduce(self.weighted(losses)), self.design.pull(self.weighted(residuals))
 
     def downhill(self, w: Array) -> Array:
         """Minus the gradient, alone: the inner loop of gradient descent."""
-        if not self._whole:
-            return sum((block.rows_downhill(w) for block in self.blocks()), -self.penalty.gradient(w))
-        downhill = self.rows_downhill(w)
+        downhill = self.rows_downhill(w) if self._whole else self.summed(lambda block: block.rows_downhill(w))
         return downhill if self.penalty.ridge is None else downhill - self.penalty.gradient(w)
 
     def rows_downhill(self, w: Array) -> Array:
@@ -103,12 +112,12 @@ class Objective:
 
     def loss(self, w: Array) -> Array:
         """The loss at one point, or at each row of a matrix of points."""
-        total = self.penalty.value(w)
-        for block in self.blocks():
-            total = total + np.add.reduce(block.weighted(block.family.loss(block.design.times(w))), -1)
-        return np.asarray(total)[()]
+        total = self.summed(lambda block: np.add.reduce(block.weighted(block.family.loss(block.design.times(w))), -1))
+        return np.asarray(total + self.penalty.value(w))[()]
 
     def hessian(self, w: Array, single: bool = False) -> Array:
+        if self._whole and self.penalty.is_zero and not single:  # on small data, each call counts
+            return self.design.gram(self.curvatures(w))
         return self.gram(lambda block: block.curvatures(w), single=single)
 
     def curvatures(self, w: Array) -> Array:
@@ -120,31 +129,28 @@ class Objective:
     def scores(self, w: Array) -> Array:
         if self._whole:
             return self.design.times(w)
-        return np.concatenate([block.design.times(w) for block in self.blocks()], axis=-1)
+        scores = threads.mapped(lambda number: self._block(number).design.times(w), range(len(self._cuts)))
+        return np.concatenate(scores, axis=-1)
 
     def margins(self, w: Array) -> Array:
         return self.family.margins(self.scores(w))
 
     def pull(self, values: Array) -> Array:
         """Z' values."""
-        blocks = zip(self.blocks(), self._cuts)
-        return sum((block.design.pull(values[..., cut]) for block, cut in blocks), np.zeros(self.size))
+        of_block = self.by_block(values)
+        return self.summed(lambda block: block.design.pull(of_block(block)))
 
     def gram(self, factors: Callable[[Objective], Array], ridge_times: float = 1.0, single: bool = False) -> Array:
         """Z' diag(c) Z + ridge_times * R, where `factors` gives c for one block of rows."""
-        gram = self.penalty.hessian(self.size)
-        if self.penalty.ridge is not None:
-            gram = ridge_times * gram
-        for block in self.blocks():
-            gram += block.design.gram(factors(block), single)
-        return gram
+        gram = self.summed(lambda block: block.design.gram(factors(block), single), self.size < LARGE_MATRIX)
+        gram = gram.astype(float, copy=False)
+        return gram if self.penalty.ridge is None else gram + ridge_times * self.penalty.hessian(self.size)
 
     def by_block(self, factors: Array) -> Callable[[Objective], Array]:
-        """Hands out the factors of all rows to one pass over the blocks."""
+        """Hands out the factors of all rows to the blocks."""
         if self._whole:
             return lambda block: factors
-        cuts = iter(self._cuts)
-        return lambda block: factors[..., next(cuts)]
+        return lambda block: factors[..., block.cut]
 
     def gram_of(self, factors: Array) -> Array:
         return self.gram(self.by_block(factors))
@@ -157,7 +163,9 @@ class Objective:
 
     def gram_times(self, factors: Array, v: Array) -> Array:
         """(Z' diag(factors) Z + R) v, without the matrix."""
-        image: Array = self.pull(self.design.bend(factors, self.scores(v))) + self.penalty.gradient(v)
+        of_block = self.by_block(factors)
+        image = self.summed(lambda block: block.design.pull(block.design.bend(of_block(block), block.design.times(v))))
+        image += self.penalty.gradient(v)
         return image
 
     def squared_length(self, w: Array, v: Array) -> float:
@@ -177,7 +185,13 @@ class Objective:
 
     def take(self, rows: Array | slice) -> Objective:
         weight = None if self.weight is None else self.weight[rows]
-        return Objective(self.design.take(rows), self.family.take(rows), self.penalty, weight)
+        return Objective(
+            self.design.take(rows),
+            self.family.take(rows),
+            self.penalty,
+            weight,
+            rows if isinstance(rows, slice) else None,
+        )
 
     def without_ignored_rows(self) -> Objective:
         return self if self.weight is None else self.take(self.weight > 0)
@@ -218,7 +232,7 @@ class Objective:
         return replace(self, penalty=Penalty(ridge))
 
     def folded(self) -> Objective:
-        return Objective(self.design.folded(), self.family, self.penalty, self.weight)
+        return Objective(self.design.folded(), self.family, self.penalty, self.weight, self.cut)
 
     def compact(self) -> Objective:
         """Folded, where the copy is small enough to pay."""
@@ -234,9 +248,32 @@ class Objective:
         return replace(self, design=replace(self.design, basis=basis), penalty=self.penalty.rebased(basis)).compact()
 
     def blocks(self) -> Iterable[Objective]:
+        return (self,) if self._whole else map(self._block, range(len(self._cuts)))
+
+    def summed(self, of_block: Callable[[Objective], Array], shared: bool = True) -> Array:
+        """Over the blocks, in an order that no number of threads changes."""
         if self._whole:
-            return (self,)
-        return self._views if self.design.basis is None else (self.take(cut).folded() for cut in self._cuts)
+            return of_block(self)
+
+        def of_run(numbers: range) -> Array:
+            total = np.array(of_block(self._block(numbers[0])), float)
+            for number in numbers[1:]:
+                total += of_block(self._block(number))
+            return total
+
+        numbers = range(len(self._cuts))
+        if not shared:
+            return of_run(numbers)
+        runs = [numbers[cut] for cut in even_cuts(len(numbers), -(-len(numbers) // SHARES))]
+        total: Array = reduce(np.add, threads.mapped(of_run, runs))
+        return total
+
+    def sharing_threads(self) -> AbstractContextManager[object]:
+        """To put around many passes."""
+        return nullcontext() if self._whole or self.size >= LARGE_MATRIX else threads.sharing()
+
+    def _block(self, number: int) -> Objective:
+        return self._views[number] if self.design.basis is None else self._views[number].folded()
 
     @cached_property
     def _cuts(self) -> list[slice]:

@@ -12,6 +12,7 @@ from lrcheck.model.arrays import Array
 from lrcheck.model.class_design import ClassDesign, contrasts
 from lrcheck.model.design import Design
 from lrcheck.model.family import Binary, Family
+from lrcheck.model.fingerprint import fingerprint, has_changed, is_ordinary
 from lrcheck.model.inputs import (
     as_matrix,
     as_numbers,
@@ -43,6 +44,7 @@ class Problem:
     features: tuple[str, ...]
     classes: Array  # sorted; of two, the later is positive
     named: bool  # whether the features carry the caller's own names
+    fingerprint: Array  # of X
 
     @property
     def options(self) -> dict[str, Any]:
@@ -78,6 +80,11 @@ class Problem:
             weights[:, 0] -= weights[:, 0].mean()
         return weights
 
+    def require_same_data(self, fix: str) -> None:
+        """For whatever reads X long after the call, since X is not copied."""
+        if has_changed(self.objective.design.X, self.fingerprint):
+            raise InputError(f"X has changed since the fit. {fix}")
+
     def columns_of(self, weights: Iterable[int]) -> tuple[str, ...]:
         return tuple(self.columns[j] for j in sorted({weight % len(self.columns) for weight in weights}))
 
@@ -112,6 +119,8 @@ def make_problem(
     l1, l2 = require_number("l1", l1, zero=True), require_number("l2", l2, zero=True)
     intercept, penalize_intercept = bool(intercept), bool(penalize_intercept)
     matrix, features = as_matrix(X)
+    if not is_ordinary(mark := fingerprint(matrix)):
+        require_finite(matrix, "X", features)
     if not features and not intercept:
         raise InputError("X has no columns and there is no intercept, so there is nothing to fit.")
     require_aligned(X, y, sample_weight)
@@ -124,7 +133,7 @@ def make_problem(
         _require_every_class(objective, classes)
     return Problem(
         objective, intercept, l1, l2, penalize_intercept, by_class, bool(multiclass), reduction, features, classes,
-        hasattr(X, "columns"),
+        hasattr(X, "columns"), mark,
     )  # fmt: skip
 
 

@@ -10,9 +10,8 @@ import numpy as np
 
 from lrcheck.model.arrays import Array
 from lrcheck.model.design import Design
-from lrcheck.model.family import Family
+from lrcheck.model.family import LARGEST_EXPONENT, Family
 
-LARGEST_EXPONENT = 600.0  # a sum of such powers does not overflow, and 1 is nothing beside one
 MOST_CURVATURE = 0.5  # the bound on a row's Hessian, which two equally likely classes reach
 
 

@@ -1,4 +1,4 @@
-"""Standard errors, what follows from them, and whether they may still be computed from the caller's X."""
+"""Standard errors, and what follows from them."""
 
 import math
 from typing import NamedTuple
@@ -13,7 +13,6 @@ from lrcheck.solvers.run import require_matrix
 
 Z_95 = 1.959963984540054  # the normal distribution's 97.5th percentile
 SMALLEST_P = 1e-300  # near the end of double precision
-ROUNDING = 1e-11  # of a fingerprint, relative to the largest sum that its terms could make
 
 
 class Wald(NamedTuple):
@@ -42,21 +41,3 @@ def wald(weights: Array, errors: Array) -> Wald:
 def wald_cells(z: float, p: float, interval: Array) -> list[str]:
     low, high = interval
     return [f"{z:.3f}", f"{p:.3g}" if p >= SMALLEST_P else f"<{SMALLEST_P:g}", f"{low:.4g} to {high:.4g}"]
-
-
-def fingerprint(X: Array) -> Array:
-    """One number for each column, which moves when the column is scaled, shifted, reordered or edited."""
-    sums: Array = _row_factors(len(X)) @ X
-    return sums
-
-
-def has_changed(X: Array, before: Array) -> bool:
-    scale = np.sqrt(np.einsum("ij,ij->j", X, X)) * np.linalg.norm(_row_factors(len(X)))
-    return not (np.abs(fingerprint(X) - before) <= ROUNDING * scale).all()
-
-
-def _row_factors(rows: int) -> Array:
-    """Not linear in the row's number, or the regular pattern of a designed experiment would cancel."""
-    factors = np.arange(1.0, rows + 1)
-    np.sqrt(factors, out=factors)
-    return factors

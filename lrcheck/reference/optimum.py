@@ -75,7 +75,8 @@ class Optimum:
 
 
 def find_optimum(objective: Objective) -> Optimum:
-    return settle(objective, first_attempt(objective, None, TOL, MAX_ITER), MAX_ITER)
+    with objective.sharing_threads():
+        return settle(objective, first_attempt(objective, None, TOL, MAX_ITER), MAX_ITER)
 
 
 def settle(objective: Objective, run: Run, max_iter: int) -> Optimum:

@@ -1,5 +1,6 @@
 """Stand-ins for the inverse Hessian, from cheap to exact. They steer; the exact gradient decides."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,30 +13,42 @@ from lrcheck.model.objective import Objective
 
 MAX_INFLATION = 1e10  # past this variance inflation, a Hessian has too few digits left to steer by
 MAX_SINGLE_INFLATION = 1e4
+EVEN_UNITS = 1e3  # a range of the diagonal that needs no rescaling
 MOST_EXACT_WEIGHTS = 200
 CURVATURE_ROWS = 300  # enough for the mean curvature
+POWER_STEPS = 8
 
 
 class Inverse(NamedTuple):
     times: Callable[[Array], Array]
     variances: Array  # its diagonal, or an estimate
+    matrix_diagonal: Array | float = 0.0  # of what it inverts, if that is known
+
+    @property
+    def inflation(self) -> float:
+        return float((self.variances * self.matrix_diagonal).max())
 
 
 def by_matrix(objective: Objective, w: Array, single: bool = False) -> Inverse | None:
-    inverse = invert(objective.hessian(w, single), MAX_SINGLE_INFLATION if single else MAX_INFLATION)
-    return None if inverse is None else Inverse(inverse.dot, inverse.diagonal())
+    hessian = objective.hessian(w, single)
+    inverse = invert(hessian, MAX_SINGLE_INFLATION if single else MAX_INFLATION)
+    return None if inverse is None else Inverse(inverse.dot, inverse.diagonal(), hessian.diagonal())
 
 
 def invert(matrix: Array, most_inflation: float = MAX_INFLATION) -> Array | None:
     """The inverse of a Gram matrix in any units, or None if its columns are nearly dependent."""
-    scale = matrix.diagonal() ** -0.5
-    scales = scale[:, None] * scale
+    diagonal = matrix.diagonal().tolist()
     try:
-        inverse: Array = np.linalg.inv(matrix * scales)
+        if 0 < max(diagonal) < EVEN_UNITS * min(diagonal):
+            inverse: Array = np.linalg.inv(matrix)
+        else:  # in such units, the pivots would be chosen badly
+            scale = matrix.diagonal() ** -0.5
+            scales = scale[:, None] * scale
+            inverse = np.linalg.inv(matrix * scales) * scales
     except np.linalg.LinAlgError:
         return None
-    sound = all(0.5 < inflation < most_inflation for inflation in inverse.diagonal().tolist())
-    return inverse * scales if sound else None
+    inflations = map(operator.mul, diagonal, inverse.diagonal().tolist())
+    return inverse if all(0.5 < inflation < most_inflation for inflation in inflations) else None
 
 
 def by_diagonal(objective: Objective, w: Array) -> Inverse | None:
@@ -59,6 +72,17 @@ def by_diagonal(objective: Objective, w: Array) -> Inverse | None:
         return np.ravel(axes @ solution)
 
     return Inverse(times, np.ravel(np.square(axes) @ (1 / diagonal)))
+
+
+def is_correlated(objective: Objective) -> bool:
+    """Whether, in a few rows, some direction varies far more than chance lets it among independent columns."""
+    X = objective.design.X[spread_rows(objective.rows, CURVATURE_ROWS)]
+    X = X - X.mean(0) if objective.design.intercept else X
+    spreads = np.linalg.norm(X, axis=0)
+    X, direction = X / np.where(spreads > 0, spreads, 1.0), X[0]
+    for _ in range(POWER_STEPS):
+        direction = X @ (direction / np.linalg.norm(direction)) @ X
+    return bool(np.linalg.norm(direction) > 1.5 * (1 + (X.shape[1] / len(X)) ** 0.5) ** 2)
 
 
 def whitening_of_columns(objective: Objective) -> Array | None:

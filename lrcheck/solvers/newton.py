@@ -15,7 +15,7 @@ from lrcheck.solvers.steering import CERTIFIABLE, SLOW_RATE, UNKNOWN_RATE, Steer
 TOL = 1e-7
 MAX_ITER = 1000
 ATTEMPT = 100  # iterations, after which the reference tries other means
-SETTLING, CREEPING = 0.01, 0.03  # decrements
+SETTLING, CREEPING = 0.03, 0.03  # decrements
 
 
 def first_attempt(objective: Objective, start: Array | None, tol: float, max_iter: int) -> Run:

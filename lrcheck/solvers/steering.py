@@ -22,6 +22,7 @@ SLOW_RATE = 0.1  # an exact Newton step near a finite optimum shrinks the decrem
 UNKNOWN_RATE = 0.9  # at which the decrement is taken to shrink, until two have been seen
 CERTIFIABLE = 5e-5  # a Newton decrement that the certificate accepts, even from a sample of the rows
 MOST_ROUGH_HESSIANS, MOST_SAMPLE_STEPS = 20, 12
+FIRST_STEP_ROWS = 1000
 
 Guide = Callable[[Array], Inverse | None]
 
@@ -38,6 +39,7 @@ class Steering:
         self.inverse: Inverse | None = None
         self.guess: Array | None = None  # a better start than zero
         self.secants: list[tuple[Array, Array]] = []  # the moves since `inverse` was made, and what each changed
+        self.scale: float | None = None  # of `inverse`, where it is known better than the last move shows
 
     def renew(self, w: Array) -> None:
         """Make a new inverse; None if the Hessian is too near singular."""
@@ -45,7 +47,7 @@ class Steering:
 
     def step(self, gradient: Array) -> Array:
         assert self.inverse is not None
-        return -_corrected(self.inverse, self.secants, gradient)
+        return -_corrected(self.inverse, self.secants, self.scale, gradient)
 
     def is_stale(self, decrement: float, rate: float, last_rate: float) -> bool:
         return False
@@ -92,8 +94,12 @@ class Thrifty(Steering):
 
     def __init__(self, objective: Objective) -> None:
         super().__init__(objective)
-        rough: Guide = partial(inverses.by_matrix, objective, single=True)
-        self._cheap = self._first_guides() + [rough] * MOST_ROUGH_HESSIANS
+        self._cheap = self._first_guides() + [self._rough] * MOST_ROUGH_HESSIANS
+        self._inflation = 1.0  # of the last inverse
+
+    def _rough(self, w: Array) -> Inverse | None:
+        has_digits = self._inflation < inverses.MAX_SINGLE_INFLATION
+        return inverses.by_matrix(self.objective, w, single=has_digits)
 
     def _first_guides(self) -> list[Guide]:
         """What costs less than any Hessian of all the rows. A sample also gives a `guess`."""
@@ -102,7 +108,7 @@ class Thrifty(Steering):
         if objective.design.is_mixed:
             return []
         if objective.size > WIDE:
-            return [partial(inverses.by_diagonal, objective)]
+            return [] if inverses.is_correlated(objective) else [partial(inverses.by_diagonal, objective)]
         if objective.rows < 4 * count:
             return []
         sample = objective.sample(count).folded()
@@ -110,10 +116,13 @@ class Thrifty(Steering):
         return [] if self.guess is None else [partial(inverses.by_matrix, sample)]
 
     def renew(self, w: Array) -> None:
-        self.secants, self.inverse = [], self._cheap.pop(0)(w) if self._cheap else None
+        self.secants, self.scale = [], None
+        self.inverse = self._cheap.pop(0)(w) if self._cheap else None
         if self.inverse is None:
             self._cheap = []
             super().renew(w)
+        else:
+            self._inflation = self.inverse.inflation
 
     def is_stale(self, decrement: float, rate: float, last_rate: float) -> bool:
         trial_length = 3 if self.objective.size > WIDE else 0  # a diagonal needs some steps to show its worth
@@ -122,7 +131,20 @@ class Thrifty(Steering):
         return is_worth_renewing(decrement, min(rate, last_rate if trial_length else 1), self.objective.size)
 
     def learn(self, before: Point, after: Point, settling: bool) -> None:
-        self.secants.append((after.w - before.w, after.gradient - before.gradient))
+        if self.objective.size > WIDE and not before.w.any():
+            self._leave_zero(before.gradient, after.w)
+        else:
+            self.secants.append((after.w - before.w, after.gradient - before.gradient))
+
+    def _leave_zero(self, gradient: Array, w: Array) -> None:
+        """The first step's secant would tell the curvature on the way. A sample tells it where the step ends."""
+        assert self.inverse is not None
+        some = self.objective.sample(FIRST_STEP_ROWS)
+        across = np.sqrt(self.inverse.variances) * np.resize([1.0, -1.0], len(w))  # a direction like any other
+        along, before, after = (some.squared_length(*at) for at in [(w, w), (0 * w, across), (w, across)])
+        if min(along, before, after) > 0:
+            self.secants.append((w, gradient * (along / w.dot(gradient))))
+            self.scale = before / after
 
 
 class Factored(Thrifty):
@@ -136,7 +158,8 @@ class Factored(Thrifty):
         return []
 
     def renew(self, w: Array) -> None:
-        self.secants, self.inverse = [], self._factored(w) if self._is_early else None
+        self.secants, self.scale = [], None
+        self.inverse = self._factored(w) if self._is_early else None
         self._is_early = False
         if self.inverse is None:
             super().renew(w)
@@ -202,7 +225,7 @@ def _rough_optimum(sample: Objective, noise: float) -> Array | None:
     return None
 
 
-def _corrected(inverse: Inverse, secants: list[tuple[Array, Array]], v: Array) -> Array:
+def _corrected(inverse: Inverse, secants: list[tuple[Array, Array]], scale: float | None, v: Array) -> Array:
     """The inverse, corrected by what the steps since it was made have shown (BFGS), times v."""
     if not secants:
         return inverse.times(v)
@@ -212,7 +235,9 @@ def _corrected(inverse: Inverse, secants: list[tuple[Array, Array]], v: Array) -
         shares.append(move.dot(v) / bend)
         v = v - shares[-1] * change
     v = inverse.times(v)
-    if usable:
+    if scale:
+        v *= scale
+    elif usable:
         _, change, bend = usable[-1]
         v *= bend / change.dot(inverse.times(change))
     for move, change, bend in usable:
