@@ -239,3 +239,21 @@ def test_wide_data_without_a_ridge():
     assert lrcheck.fit(X, y).converged
     X[:, 9] = X[:, 2] - X[:, 5]
     assert lrcheck.fit(X, y).dependent == ("x3", "x6", "x10")
+
+
+@pytest.mark.parametrize(("baseline_is_pure", "first_level"), [(False, 1), (True, 1), (False, 0)])
+def test_levels_with_one_label_among_many(baseline_is_pure, first_level):
+    rng = np.random.default_rng(5)
+    level, x = np.arange(1100) % 110, rng.normal(size=1100)
+    y = 1.0 * (x + rng.logistic(size=1100) > 0)
+    y[:110], y[110:220] = 0, 1
+    pure = np.isin(level, [7, 30, *[0] * baseline_is_pure])
+    y[pure] = level[pure] == 30
+    X = np.c_[level[:, None] == np.arange(first_level, 110), x]
+    fit = lrcheck.fit(X, y)
+    assert fit.status == "separated"
+    assert f"({pure.sum()} rows can be predicted perfectly)" in fit.message
+    if not baseline_is_pure:
+        assert fit.infinite == {f"x{8 - first_level}": "-", f"x{31 - first_level}": "+"}
+    others = lrcheck.fit(np.c_[level[:, None] == np.unique(level[~pure])[1:], x][~pure], y[~pure])
+    assert (fit.coef[-1], fit.loss) == pytest.approx((others.coef[-1], others.loss), rel=1e-6)

@@ -10,8 +10,10 @@ from lrcheck.model.design import Design
 from lrcheck.model.inputs import MAX_VALUE
 from lrcheck.model.objective import Objective
 from lrcheck.results import InputError
+from lrcheck.solvers.inverses import invert
 
 DEPENDENT = 1e-13  # columns that agree to about 13 digits are the same column
+WELL_CONDITIONED = 1e6  # the variance inflation up to which a Gram matrix has digits to spare
 
 
 class Whitening(NamedTuple):
@@ -82,6 +84,15 @@ def whiten(objective: Objective, factors: Callable[[Objective], Array], usable: 
     basis[chosen[kept]] = np.linalg.inv(_triangle(triangle[:, kept])) / norms[kept, None]
     directions[chosen] = null / norms[:, None]
     return Whitening(basis, directions, tuple(chosen[involved].tolist()))
+
+
+def whiten_but_for_zeros(gram: Array) -> Whitening | None:
+    """The same from the Gram matrix, if all that is wrong with it is columns of zeros."""
+    kept, identity = gram.diagonal() > 0, np.eye(len(gram))
+    if not kept.any() or (inverse := invert(gram[kept][:, kept], WELL_CONDITIONED)) is None:
+        return None
+    basis = identity[:, kept] @ np.linalg.cholesky(inverse)
+    return Whitening(basis, identity[:, ~kept], tuple(np.flatnonzero(~kept).tolist()))
 
 
 def local_basis(objective: Objective, w: Array, usable: Array | None = None, squared: bool = False) -> Array:

@@ -11,8 +11,16 @@ from lrcheck.model.arrays import Array
 from lrcheck.model.objective import Objective
 from lrcheck.model.problem import Problem
 from lrcheck.reference.certificate import certify, certify_by_products, certify_whitened
-from lrcheck.reference.columns import Whitening, coordinates, even_rows, local_basis, whiten
-from lrcheck.reference.separation import Separation, find_separation
+from lrcheck.reference.columns import (
+    WELL_CONDITIONED,
+    Whitening,
+    coordinates,
+    even_rows,
+    local_basis,
+    whiten,
+    whiten_but_for_zeros,
+)
+from lrcheck.reference.separation import Separation, find_separation, lone_separators
 from lrcheck.reference.sparse import settle_sparse
 from lrcheck.results import counted, listing
 from lrcheck.solvers import steering
@@ -108,20 +116,22 @@ def _with_one_class(objective: Objective, run: Run) -> Optimum | None:
 def _careful(objective: Objective, run: Run, max_iter: int) -> Optimum:
     factors = even_rows(objective)
     usable, whitening, found = np.ones(objective.size, bool), None, Status.CONVERGED
-    if invert(objective.gram(factors), 1e6) is None:
-        whitening = whiten(objective, factors)
+    if invert(gram := objective.gram(factors), WELL_CONDITIONED) is None:
+        whitening = (_is_broad(objective) and whiten_but_for_zeros(gram)) or whiten(objective, factors)
         usable = np.asarray(whitening.basis.any(1))
         if whitening.dependent:
             found = Status.RANK_DEFICIENT if objective.penalty.is_zero else Status.STALLED
         if not usable.any():
             return Optimum(found, run, whitening)
-        work = objective.rebased(whitening.basis)
+        work, basis = _on_independent_columns(objective, gram, whitening.basis)
         again = newton(steering.by_matrices(work), None, 0.0, min(max_iter - run.iterations, ATTEMPT))
-        run = run.continued(again, whitening.basis @ again.w)
+        run = run.continued(again, basis @ again.w)
         if again.evidence and certify(*again.evidence):
             return Optimum(found, run, whitening)
-    if objective.penalty.is_zero and (separation := find_separation(objective, run.w, usable)):
-        return _in_the_limit(objective, run, whitening, separation)
+    elif steering.is_too_wide(objective) and run.evidence and certify(*run.evidence):
+        return Optimum(found, run)
+    if objective.penalty.is_zero and (separated := _separated(objective, run, whitening, usable)):
+        return separated
 
     # What is left is steep or flat only near the iterate: outliers, slight overlaps, uneven weights.
     objective = objective.without_ignored_rows()
@@ -140,11 +150,38 @@ def _careful(objective: Objective, run: Run, max_iter: int) -> Optimum:
     return Optimum(Status.STALLED, run, whitening)
 
 
-def _in_the_limit(objective: Objective, run: Run, whitening: Whitening | None, separation: Separation) -> Optimum:
+def _is_broad(objective: Objective) -> bool:
+    """Then the usual case, a category with many levels, is worth its shortcuts."""
+    return objective.size > steering.WIDE and objective.design.sets == 1
+
+
+def _on_independent_columns(objective: Objective, gram: Array, basis: Array) -> tuple[Objective, Array]:
+    """A new basis costs a matrix product in every pass. It is often enough to leave the dependent columns out."""
+    usable = np.asarray(basis.any(1))
+    if _is_broad(objective) and invert(gram[usable][:, usable], WELL_CONDITIONED) is not None:
+        narrow, kept = objective.narrowed(usable)
+        return narrow, np.eye(objective.size)[:, kept]
+    return objective.rebased(basis), basis
+
+
+def _separated(objective: Objective, run: Run, whitening: Whitening | None, usable: Array) -> Optimum | None:
+    """Columns that separate on their own make a small program. It is the whole story if the other rows overlap."""
+    lone = usable & lone_separators(objective) if _is_broad(objective) else np.zeros_like(usable)
+    for columns in (lone, usable) if lone.any() else (usable,):
+        if (separation := find_separation(objective, run.w, columns)) is None:
+            continue
+        if separation.complete:
+            return Optimum(Status.SEPARATED, run, whitening, separation)
+        limit = find_optimum(objective.without_contests(separation.rows))
+        if columns is usable or limit.status in (Status.CONVERGED, Status.RANK_DEFICIENT):
+            return _in_the_limit(objective, run, whitening, separation, limit)
+    return None
+
+
+def _in_the_limit(
+    objective: Objective, run: Run, whitening: Whitening | None, separation: Separation, limit: Optimum
+) -> Optimum:
     """Give the finite weights their limits, which the overlapping rows set, and go far along the rest."""
-    if separation.complete:
-        return Optimum(Status.SEPARATED, run, whitening, separation)
-    limit = find_optimum(objective.without_contests(separation.rows))
     leads, gains = (objective.margins(w)[separation.rows] for w in (limit.run.w, separation.direction))
     w = limit.run.w + max(((FAR_MARGIN - leads) / gains).max(), 0.0) * separation.direction
     run = run._replace(w=w, history=[*run.history[:-1], float(objective.loss(w))])

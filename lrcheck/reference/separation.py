@@ -36,6 +36,18 @@ def find_separation(objective: Objective, w: Array, usable: Array) -> Separation
     return Separation(rows, design.reduce(direction), direction, bool((rows == search.live).all()))
 
 
+def lone_separators(objective: Objective) -> Array:
+    """For two classes, the columns that never lean both ways, such as a level whose rows all have one label."""
+
+    def leanings(block: Objective) -> Array:
+        Z = block.design.written()[block.live_contests]
+        return np.array([(Z > 0).any(0), (Z < 0).any(0)])
+
+    up, down = objective.summed(leanings) > 0
+    lone: Array = up != down
+    return lone
+
+
 class _Search:
     """Its rows are the contests, and its columns the expanded weights."""
 

@@ -10,6 +10,7 @@ import numpy as np
 from lrcheck.model.arrays import Array, spread_rows
 from lrcheck.model.design import Design
 from lrcheck.model.objective import Objective
+from lrcheck.solvers.run import MAX_MATRIX
 
 MAX_INFLATION = 1e10  # past this variance inflation, a Hessian has too few digits left to steer by
 MAX_SINGLE_INFLATION = 1e4
@@ -17,6 +18,8 @@ EVEN_UNITS = 1e3  # a range of the diagonal that needs no rescaling
 MOST_EXACT_WEIGHTS = 200
 CURVATURE_ROWS = 300  # enough for the mean curvature
 POWER_STEPS = 8
+FEWEST_PRODUCTS, MOST_PRODUCTS = 100, 2000
+WEIGHTS_PER_PASS = 25  # a Gram matrix costs one pass over the data for each so many weights
 
 
 class Inverse(NamedTuple):
@@ -55,6 +58,8 @@ def by_diagonal(objective: Objective, w: Array) -> Inverse | None:
     """Treats the centred columns as uncorrelated and all rows as equally curved, which needs no matrix."""
     design, rows = objective.design, objective.rows
     centre, squares = np.zeros(design.width), design.squared_columns()
+    if objective.weight is not None and not objective.weight.all():
+        squares *= design.squared_columns(objective.weight) > 0
     if design.intercept:
         centre[1:] = np.full(rows, 1 / rows) @ design.X
     spreads = np.maximum(squares - rows * centre**2, squares / MAX_INFLATION)
@@ -144,7 +149,10 @@ def solve_by_products(
     solution, remainder = np.zeros_like(target), target
     direction = guide.times(remainder)
     size = first_size = remainder @ direction
-    for _ in range(2000):
+    # Past what the matrix would have cost several times over, that is the better way.
+    matrix_cost = objective.size * (1 + objective.size / objective.rows) / WEIGHTS_PER_PASS
+    most = min(max(3 * matrix_cost, FEWEST_PRODUCTS), MOST_PRODUCTS) if objective.size <= MAX_MATRIX else MOST_PRODUCTS
+    for _ in range(int(most)):
         if not size > tol**2 * first_size:
             break
         image = objective.gram_times(factors, direction)
