@@ -102,6 +102,21 @@ def test_the_models_options_state_what_an_answer_is_held_to():
     assert statuses(intercept_last, layout={"intercept": "last"}) == ["converged"]
 
 
+def test_softmax_code_races_on_any_number_of_classes():
+    def softmax(X, y, n_classes=3, epochs=500):
+        W = np.zeros((X.shape[1], n_classes))
+        for _ in range(epochs):
+            odds = np.exp(X @ W)
+            W -= X.T @ (odds / odds.sum(1, keepdims=True) - np.eye(n_classes)[y]) * 2 / len(y)
+        return W
+
+    estimator = LogisticRegression(C=np.inf, **EXACT)
+    solvers = [softmax, estimator, make_pipeline(StandardScaler(), estimator)]
+    for data, multiclass in [(problems.make_classes(300, 2, 4), True), ((X, y), True), ((X, y), False)]:
+        assert all(row.converged for row in lrcheck.compare(*data, solvers, multiclass=multiclass))
+    assert lrcheck.compare(*problems.make_classes(300, 2, 4), newton, multiclass=True)[0].rank is None
+
+
 def test_the_picture_reruns_each_solver_with_more_effort():
     def by_tolerance(X, y, tol=1e-3):
         return LogisticRegression(C=np.inf, tol=tol).fit(X, y)

@@ -17,9 +17,8 @@ from lrcheck.bench.runners import Failure, Knob, Runner
 from lrcheck.bench.stopping import stopped_after
 from lrcheck.checks.cases import Case, Moot, Unjudged
 from lrcheck.checks.checking import FIT_TOL
-from lrcheck.checks.outputs import WHOLE_RESULT, outputs
+from lrcheck.checks.outputs import WHOLE_RESULT, Reader
 from lrcheck.checks.parts import Misbehaviour, Solver, guarded
-from lrcheck.checks.probes import fit_probes
 from lrcheck.checks.recognition.declared import Layout, declare
 from lrcheck.checks.recognition.solvers import (
     answer_readers,
@@ -31,6 +30,8 @@ from lrcheck.model.arrays import Array
 from lrcheck.model.inputs import require_choice
 from lrcheck.results import InputError
 from lrcheck.solvers.run import Unsupported
+from lrcheck.usercode.class_guessing import USUAL_CLASSES
+from lrcheck.usercode.classes import Classes
 from lrcheck.usercode.isolation import isolated
 from lrcheck.usercode.plans import Plan
 from lrcheck.usercode.program import Program
@@ -54,6 +55,7 @@ class Entrant:
     code: Any  # a function, an estimator, or a solver that `load` has found
     layout: Layout = field(default_factory=Layout)
     program: Program | None = None  # the file that it comes from
+    _solvers: dict[bool, Solver] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.code, Solver):
@@ -64,13 +66,24 @@ class Entrant:
                 f"{type(self.code).__name__}."
             )
 
+    def solver(self, multiclass: bool = False) -> Solver:
+        """As `check` knows it, on two classes or on a few more."""
+        if multiclass not in self._solvers:
+            with self.surroundings(PROBING_SECONDS):
+                parts = self._parts
+                found = next((part for part in parts if bool(part.classes) == multiclass), parts[0])
+                if multiclass and not found.classes:
+                    plan = replace(found.plan, classes=Classes(USUAL_CLASSES), labels=tuple(range(USUAL_CLASSES)))
+                    found = replace(found, plan=plan, watch=None, reader=None)
+                self._solvers[multiclass] = _readable(replace(found, name=self.name, declared=True))
+        return self._solvers[multiclass]
+
     @cached_property
-    def solver(self) -> Solver:
-        with self.surroundings(PROBING_SECONDS):
-            found = self.code
-            if not isinstance(found, Solver):
-                found = declare("estimator" if hasattr(found, "fit") else "fit", found, self.layout, FIT_TOL)[0]
-            return _readable(replace(found, name=self.name, declared=True))
+    def _parts(self) -> list[Solver]:
+        if isinstance(self.code, Solver):
+            return [self.code]
+        parts = declare("estimator" if hasattr(self.code, "fit") else "fit", self.code, self.layout, FIT_TOL)
+        return [part for part in parts if isinstance(part, Solver) and not part.variant]
 
     @contextmanager
     def surroundings(self, seconds: float) -> Iterator[None]:
@@ -93,53 +106,36 @@ class Entrant:
         seconds: float = math.inf,
     ) -> Runner:
         """y counts the classes from 0, and `classes` is their number for softmax. A call may take `seconds`."""
-        plan, rows = self.solver.plan, np.c_[np.ones(len(y)), X] if intercept else X
-        if sample_weight is not None and not self.solver.accepts_weights:
+        solver = self.solver(multiclass=(classes or 2) > 2)
+        solver = _with_classes(solver, classes or 2) if solver.classes else solver
+        plan, rows = solver.plan, np.c_[np.ones(len(y)), X] if intercept else X
+        if sample_weight is not None and not solver.accepts_weights:
             raise Unsupported(f"{self.name} takes no sample_weight.")
         if not (intercept or plan.ones):
             raise Unsupported(f"{self.name} fits an intercept of its own, and this model has none.")
         if plan.columns not in (None, rows.shape[1]):
             raise Unsupported(f"{self.name} is written for {plan.columns} weights, and needs {rows.shape[1]} here.")
-        if classes:
-            plan = replace(plan, labels=tuple(range(classes)))
-            plan = replace(plan, ones=False) if intercept and self._adds_ones_to_softmax(plan, classes) else plan
-        case = Case(rows, y, np.zeros(rows.shape[1]))
+        start = np.zeros(rows.shape[1] * (plan.classes.sets if plan.classes else 1))
+        case = Case(rows, y, start, classes=plan.classes, sample_weight=sample_weight)
 
         def ready(setting: float | None) -> Callable[[], Array]:
-            solver = replace(self.solver, plan=plan if setting is None else _turned(plan, setting))
-            values = solver.plan.values(case)
-            if sample_weight is not None:
-                values[Slot("argument", "sample_weight")] = sample_weight.copy()
-            return (
-                partial(_softmax_weights, solver, values, (classes, len(case.w)))
-                if classes
-                else _call(solver, case, values)
-            )
+            call = _call(solver if setting is None else replace(solver, plan=_turned(plan, setting)), case)
+            return lambda: _in_our_form(call(), plan.classes, bool(classes))
 
         knob = Knob.BUDGET if _named(plan, Role.BUDGET) else Knob.TOLERANCE if _named(plan, Role.TOLERANCE) else None
         return Runner(ready, knob, partial(self.surroundings, seconds))
 
-    def _adds_ones_to_softmax(self, plan: Plan, classes: int) -> bool:
-        """Only the shape of its answer can tell."""
-        rows = np.tile(fit_probes()[0].rows, (classes, 1))
-        case = Case(rows, np.arange(len(rows)) * classes // len(rows), np.zeros(rows.shape[1]))
-        solver = replace(self.solver, plan=replace(plan, ones=False))
-        with suppress(Failure), self.surroundings(PROBING_SECONDS):
-            _softmax_weights(solver, solver.plan.values(case), (classes, len(case.w)))
-            return True
-        return False
-
     @property
     def chosen_settings(self) -> str:
         """Those that have no default, and no call to take them from."""
-        fills = self.solver.plan.fills.items()
+        fills = self._parts[0].plan.fills.items()
         return ", ".join(f"{slot.name}={fill.value}" for slot, fill in fills if fill.invented and fill.is_setting)
 
     def hint(self, l2: float, penalize_intercept: bool, rows: int) -> str:
         """Why its answer may be off, from its answers on small problems."""
-        own = None
+        own, solver = None, self.solver()
         with suppress(Failure), self.surroundings(PROBING_SECONDS):
-            own = replace(self.solver, watch=None).implied(FIT_TOL) if self.solver.reader else None
+            own = replace(solver, watch=None).implied(FIT_TOL) if solver.reader and not solver.classes else None
         if own is None:
             return "lrcheck check can tell whether it is wrong, or only stops early."
         if own.l1 or own.class_weight:
@@ -167,18 +163,19 @@ def _readable(solver: Solver) -> Solver:
 
 
 def _loss_on_a_probe(solver: Solver) -> float:
-    probe = fit_probes(solver.columns)[0]
+    probe = solver.fit_probes[0]
     with suppress(Misbehaviour, Unjudged):
         return float(np.nan_to_num(probe.likelihood.loss(solver.value(probe)), nan=sys.float_info.max))
     return math.inf
 
 
-def _call(solver: Solver, case: Case, values: dict[Slot, Any]) -> Callable[[], Array]:
+def _call(solver: Solver, case: Case) -> Callable[[], Array]:
+    values = solver.arguments(case)
     if solver.reader:
         untraced = replace(solver, watch=None)
         return lambda: untraced.solve(case, values).w
     # A loop at the top of a script returns nothing. So one run is watched for its weights, and another is timed.
-    answer = solver.solve(case, {slot: kept(value) for slot, value in values.items()})
+    answer = solver.solve(case)
     if answer.outcome is None:
         raise Moot("its loop is too long to follow. Put it in a function that returns the weights")
 
@@ -189,19 +186,26 @@ def _call(solver: Solver, case: Case, values: dict[Slot, Any]) -> Callable[[], A
     return call
 
 
-def _softmax_weights(solver: Solver, values: dict[Slot, Any], shape: tuple[int, int]) -> Array:
-    """`check` reads no softmax, so only the documented forms are: scikit-learn's, or one row for each class."""
-    plan = solver.plan
-    outcome = guarded(solver.name, lambda: plan.routine.invoke(values, plan.instance))
-    found = outputs(outcome, with_instance=True)
-    for holder in ("self", "result"):
-        intercepts, coef = found.get(f"{holder}.intercept_"), found.get(f"{holder}.coef_")
-        if intercepts is not None and coef is not None and coef.shape == (len(intercepts), shape[1] - 1):
-            found[f"{holder}.coef_"] = np.c_[intercepts, coef]
-    for weights in found.values():
-        if weights.shape in (shape, shape[::-1]):
-            return weights if weights.shape == shape else weights.T
-    raise Failure(f"{solver.name} gives no {shape[0]} x {shape[1]} weights: a row for each class, the intercept first.")
+def _with_classes(solver: Solver, number: int) -> Solver:
+    """Softmax code was read on a few classes, and now gets those of the race."""
+    plan, reader = solver.plan, solver.reader
+    assert plan.classes is not None
+    counts = {slot: number for slot in plan.slots(Role.CLASSES) if plan.fills[slot].value == plan.classes.number}
+    classes = plan.classes._replace(number=number)
+    plan = replace(plan.with_settings(counts), classes=classes, labels=tuple(range(number)))
+    if isinstance(reader, Reader) and reader.classes:
+        reader = reader._replace(classes=classes)
+    elif isinstance(reader, partial):  # it reads predictions, by the plan
+        reader = partial(reader.func, *(plan if each is solver.plan else each for each in reader.args))
+    return replace(solver, plan=plan, reader=reader)
+
+
+def _in_our_form(w: Array, own: Classes | None, multiclass: bool) -> Array:
+    """A softmax of two is the binary model of the difference of their weights."""
+    if own is None:
+        return np.array([-w, w]) / 2 if multiclass else w
+    by_class: Array = own.coding @ w.reshape(own.sets, -1)
+    return by_class if multiclass else by_class[1] - by_class[0]
 
 
 def _named(plan: Plan, role: Role) -> list[Slot]:
