@@ -23,9 +23,9 @@ from lrcheck.solvers.registry import Promise
 from lrcheck.usercode.roles import Role, roles_for
 from lrcheck.usercode.routines import Slot
 
-NOISY_ROWS = (2000, 3000)  # a stochastic method is made for many rows
+NOISY_ROWS = (8000, 12_000)  # a stochastic method is made for many rows
 SHUFFLES = 6
-NEAR_ENOUGH = 0.01  # of the loss that the optimum gains on zero weights
+NEAR_ENOUGH = 0.03  # of the loss that the optimum gains on zero weights
 _MORE_EFFORT = 100
 _ROUNDING = 1e-12  # a gap between two answers that the order of a sum may cause
 
@@ -171,6 +171,8 @@ def _stochastic(part: Solver, stated: Convention | None) -> Aim:
     found = [noise(part, case) for case in cases]
     means, tolerance = [each.mean for each in found], max(each.tolerance for each in found)
     implied = implied_convention(cases, means, tolerance, exactly=False)
+    if implied and any(target(case, implied).excess(each.mean) > each.tolerance for case, each in zip(cases, found)):
+        implied = None
     if implied or stated or not tolerance:
         return Aim(Promise.NEIGHBOURHOOD, implied)
     return Aim(

@@ -222,7 +222,7 @@ class Guesser:
             return [_setting(roles, written)]
         if slot.kind == "attribute" and self.trains and roles[0] not in (X, Y):
             return [_UNTOUCHED, *self._unseen_fills(roles[0])[:1]]
-        if choices := self.routine.choices(slot.name):
+        if roles[:1] not in ((X,), (Y,)) and (choices := self.routine.choices(slot.name)):
             return [Fill(Role.CONSTANT, value=choice, invented=True) for choice in choices[:2]]
         return [fill for role in roles for fill in self._unseen_fills(role)]
 

@@ -33,6 +33,7 @@ DATA = (Role.X, Role.Y, Role.W, Role.B, Role.P, Role.Z, Role.TABLE, Role.PAIRS, 
 # The first pattern that matches the whole name decides. Its words are in lower case, joined by single spaces.
 _PATTERNS: list[tuple[str, tuple[Role, ...]]] = [
     (r"(is|use|do|show|print|plot|display|with) .*|verbose|debug|plot|log", (Role.FLAG,)),
+    (r"(sample|class|pos|row|freq)s? weights?", (Role.CONSTANT,)),
     (r"(mini ?)?batch( ?size)?|bs|size batch", (Role.BATCH,)),
     (r"(n|num|number|no|nb)( of)? ?(class|label)(e?s)?", (Role.CLASSES,)),
     (r"(n|num|number|no|nb|m)( of)? ?(sample|example|row|obs|point|instance|data|train)\w*", (Role.ROWS,)),

@@ -99,6 +99,8 @@ def _as_a_loss(site: Site, values: Array, truths: list[tuple[int, Array]], traje
         if least > _EXACT:
             continue
         scale, *shares = np.linalg.lstsq(np.column_stack(terms), values)[0]
+        if abs(scale) * np.linalg.norm(truth) < 1e-4 * np.linalg.norm(values):
+            return None  # it is a weight, or a penalty alone
         found = {each.is_ridge: share / scale * len(trajectory.design.y) / rows for each, share in zip(chosen, shares)}
         on_intercept = any(each.on_intercept for each in chosen)
         return KnownLoss(name, site.place, found.get(True, 0.0), on_intercept, found.get(False, 0.0))

@@ -63,7 +63,7 @@ def _is_cut_off(part: Solver, answer: Answer) -> bool:
 def ends_near_the_optimum(trial: Trial, part: Solver, case: Case) -> str | None:
     """All that a stochastic method promises: on many rows, its answers scatter around the optimum."""
     goal, noise = targets.target(case, trial.standard(part)), promises.noise(part, case)
-    if (excess := goal.excess(noise.mean)) > noise.tolerance:
+    if (excess := goal.excess(noise.mean)) > 2 * noise.tolerance:  # these runs have a noise of their own
         return f"on average over shuffles, {_shortfall(part, noise.mean, goal, excess)}"
     trial.notes.setdefault(
         ("slow", part),
@@ -174,7 +174,8 @@ def same_answer(
     room = 5 * (tol or trial.fit_tol)
     if goal.gap(w, other) <= room:
         return None
-    return f"{part.label} gives {show(w)}, but {change} {show(other)}"
+    most = 15 if case.classes else 6  # the difference may lie in the last class alone
+    return f"{part.label} gives {show(w, most)}, but {change} {show(other, most)}"
 
 
 def _on_an_easy_case(trial: Trial, part: Solver, case: Case) -> Array:

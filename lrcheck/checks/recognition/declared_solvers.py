@@ -30,11 +30,13 @@ def recognise(kind: str, guesser: Guesser, default: Plan, fit_tol: float) -> lis
         plan = replace(binary.plan, classes=Classes(USUAL_CLASSES), labels=tuple(range(USUAL_CLASSES)))
         several = _on_several_classes(kind, [plan], fit_tol)
         found = _with_raised_strength(binary)
-        if several and _predicts_every_class(several):
+        # A noisy loop is judged by its updates. Its answers alone would take many slow runs.
+        is_noisy = binary.rule and binary.rule.trajectory.batches
+        if several and (several.rule or not is_noisy) and _predicts_every_class(several):
             found.append(replace(several, name=f"{kind} on {USUAL_CLASSES} classes", beside=True))
         return found
     several = _on_several_classes(kind, islice(ClassGuesser(**vars(guesser)).plans(), _CLASS_PLANS), fit_tol)
-    is_softmax = several and (several.watch or _is_right(several, fit_tol) or binary.reader == WHOLE_RESULT)
+    is_softmax = several and (several.watch or _is_right(several, fit_tol) or binary.reader is WHOLE_RESULT)
     return _with_raised_strength(several if several and is_softmax else binary)
 
 

@@ -72,16 +72,22 @@ class Functions:
         if not was_called:
             self._note_unread(routine, found)
 
-    def _recognise(self, routine: Routine, sighting: Sighting | None, most: int) -> Recognition:
+    def _recognise(
+        self, routine: Routine, sighting: Sighting | None, most: int, is_softmax: bool | None = None
+    ) -> Recognition:
+        """`is_softmax` is known for a helper of a training that was watched."""
         plans = partial(self.inventory.plans, routine, guessing.FORMULA, sighting)
-        if self.inventory.may_be_softmax(routine):
+        several = Recognition()
+        if self.inventory.may_be_softmax(routine) and is_softmax is not False:
             several = functions.recognise_softmax(routine.name, islice(plans(softmax=True), most), _KINDS)
-            if several.right or several.is_explained:
-                return several
-        return functions.recognise(routine.name, plans(), _KINDS, most)
+        if several.right or is_softmax:
+            return several if several.right or several.is_explained else Recognition(attempts=several.attempts)
+        # Code for two classes may well run on matrices, and then looks like softmax with a slip.
+        binary = functions.recognise(routine.name, plans(), _KINDS, most)
+        return several if several.is_explained and self.inventory.has_a_softmax and not binary.right else binary
 
     def _take_from_training(self, routine: Routine, sighting: Sighting, solver: Solver) -> None:
-        found = self._recognise(routine, sighting, _FEW_PLANS)
+        found = self._recognise(routine, sighting, _FEW_PLANS, bool(solver.classes))
         faulty = self._faulty(routine, found)
         why = updates.fault(solver.watch) if solver.watch else None
         if why is None:

@@ -69,7 +69,8 @@ def recognise_softmax(name: str, plans: Iterable[Plan], kinds: Sequence[str], de
 def _has_a_softmax_slip(part: Part) -> bool:
     with suppress(Misbehaviour, Moot):
         if isinstance(part, Predictor):
-            return _is_explained(part)
+            rows = predictions.rows_for_a_function(part.plan)
+            return _is_explained(part) and not predictions.follow_each_class_alone(part.value(rows), rows.logits)
         assert isinstance(part, Derivative)
         inquiry = Inquiry(part)
         return bool(inquiry.wrong_constants() or inquiry.wrong_formula())

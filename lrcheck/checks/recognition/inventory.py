@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from typing import Any
 from lrcheck.checks.causes.words import Cause
 from lrcheck.checks.parts import Part
 from lrcheck.checks.recognition.declared import Layout
-from lrcheck.usercode import guessing, roles
+from lrcheck.usercode import guessing, outline, roles
 from lrcheck.usercode.class_guessing import ClassGuesser
 from lrcheck.usercode.guessing import Guesser
 from lrcheck.usercode.plans import Plan
@@ -48,8 +49,8 @@ class Inventory:
         self.judged: set[Routine] = set()
         self._deadline = time.thread_time() + SECONDS
         words = {name.lower().replace("_", "") for each in self.routines for name in (each.name, *each.names)}
-        self._has_a_softmax = any(map(roles.names_softmax, words))
-        self.has_several_classes = self._has_a_softmax or any("onehot" in word for word in words)
+        self.has_a_softmax = any(map(roles.names_softmax, words)) or any(map(_sums_exps, self.routines))
+        self.has_several_classes = self.has_a_softmax or any("onehot" in word for word in words)
 
     def intent(self, routine: Routine) -> str | None:
         return self.named.get(routine.own_name) or roles.intent(routine.own_name)
@@ -63,9 +64,7 @@ class Inventory:
 
     def may_be_softmax(self, routine: Routine) -> bool:
         """It only decides whether to look. What the code is, its values show."""
-        names = routine.names
-        has_a_sum_of_exps = {"exp", "sum"} <= names and not any("sigm" in name.lower() for name in names)
-        return self.has_several_classes or has_a_sum_of_exps or bool(names & {"argmax", "eye", "logsumexp"})
+        return self.has_several_classes or bool(routine.names & {"argmax", "eye", "logsumexp"})
 
     def is_another_model(self, plan: Plan, why: Cause) -> bool:
         """Whether the numbers are those of a model that the author may well have meant."""
@@ -74,7 +73,7 @@ class Inventory:
             return roles.names_another_model(routine.name, is_softmax=True)
         if why.key in ("other-penalty.l1", "row-weights.classes", "label-coding.smoothed"):
             return True
-        could_be_softmax = (self._has_a_softmax and why.code in ("other-loss", "wrong-link")) or (
+        could_be_softmax = (self.has_a_softmax and why.code in ("other-loss", "wrong-link")) or (
             self.has_several_classes and why.code == "unexplained"
         )
         return (
@@ -119,3 +118,24 @@ class Inventory:
         except Exception as error:
             self.survey.not_judged[routine.name] = f"lrcheck itself failed on it, with {describe_error(error)}"
             self.judged.add(routine)
+
+
+def _sums_exps(routine: Routine) -> bool:
+    """Whether it takes a sum of exps, as softmax under any name must."""
+    if routine.statement is None:
+        return False
+    nodes = list(ast.walk(routine.statement.node))
+    exps = set().union(
+        *(outline.binds(each) for each in nodes if isinstance(each, ast.Assign) and _is_an_exp(each.value))
+    )
+    sums = (each for each in nodes if isinstance(each, ast.Call) and _name_of(each.func) == "sum")
+    summed = (each for call in sums for each in [*call.args[:1], getattr(call.func, "value", call)])
+    return any(_is_an_exp(each) or _name_of(each) in exps for each in summed)
+
+
+def _is_an_exp(node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and _name_of(node.func) == "exp"
+
+
+def _name_of(node: ast.AST) -> str:
+    return getattr(node, "attr", getattr(node, "id", ""))
