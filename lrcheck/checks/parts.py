@@ -282,6 +282,12 @@ class Solver(Part):
         return bool(self.reader or (self.watch and self.watch.trains_on_given_data and not invented))
 
     @property
+    def is_stochastic(self) -> bool:
+        """Whether it was seen to use batches. One may be as large as the first probe."""
+        watches = [self.watch, self.watch.on_more_rows] if self.watch and self.rule else []
+        return any(each and each.rule and each.rule.trajectory.batches for each in watches)
+
+    @property
     def is_halved(self) -> bool:
         return isinstance(self.reader, Reader) and self.reader.halved
 

@@ -49,7 +49,7 @@ def aim_of(part: Solver, stated: Convention | None, tol: float) -> Aim:
     """`stated` is the objective that a loss or the caller has given it, if any."""
     with suppress(Misbehaviour, Unjudged):
         if part.watch and part.rule:
-            promise = Promise.NEIGHBOURHOOD if part.rule.trajectory.batches else Promise.OPTIMUM
+            promise = Promise.NEIGHBOURHOOD if part.is_stochastic else Promise.OPTIMUM
             return Aim(promise, part.implied(tol) if part.has_answers else part.watch.convention)
         if part.has_answers:
             return _from_answers(part, stated, tol)

@@ -257,6 +257,8 @@ class Guesser:
                     if roles[:1] != (Role.ROWS,)
                     else [*(sample.options(slot, value) if sample else []), *options, as_it_is]
                 )
+        if sample is None and slot.kind == "global" and roles[:1] in ((X,), (Y,)) and self._lacks(roles[0]):
+            return [Fill(roles[0]), as_it_is]  # what is left of data that did not load
         if sample is None:
             is_weights = array is not None and array.size > 1 and roles[:1] == (W,)
             return [Fill(W, vector_form(value)), as_it_is] if is_weights else [as_it_is]

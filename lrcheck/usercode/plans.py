@@ -11,7 +11,7 @@ import numpy as np
 from lrcheck.model.arrays import Array
 from lrcheck.model.family import residual
 from lrcheck.usercode.classes import Classes, softmax
-from lrcheck.usercode.roles import Role
+from lrcheck.usercode.roles import Role, roles_for
 from lrcheck.usercode.routines import Outcome, Routine, Slot
 from lrcheck.usercode.source import Place
 from lrcheck.usercode.values import kept
@@ -71,6 +71,14 @@ class Plan:
 
     def has(self, role: Role) -> bool:
         return any(fill.role == role for fill in self.fills.values())
+
+    @property
+    def contradicts_names(self) -> bool:
+        """Whether we guess that X holds the labels, or y the rows. That may prove right, but is no ground for blame."""
+        swapped = {(Role.X, Role.Y), (Role.Y, Role.X), (Role.Y, Role.FEATURE)}
+        return not self.seen and any(
+            (*roles_for(slot.name)[:1], fill.role) in swapped for slot, fill in self.fills.items()
+        )
 
     def slots(self, *roles: Role) -> list[Slot]:
         return [slot for slot, fill in self.fills.items() if fill.role in roles]

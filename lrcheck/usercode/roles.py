@@ -80,7 +80,7 @@ _INTENTS = {
     "fit": r"\bfit|train|descent|ascent|optimi[sz]|newton|irls|\bs?gd\b|solve|learn|regression",
 }
 _OTHER_MODELS = re.compile(
-    r"least sq|\b(mse|mae|rmse|ls)\b|squared|svm|hinge|percep|bayes|gauss|neural|poisson|"
+    r"least sq|\b(mse|mae|rmse|ls)\b|squared|svm|hinge|percep|bayes|gauss|neural|poisson|focal|"
     r"numeric|approx|check|accura|\btest|plot"
 )
 

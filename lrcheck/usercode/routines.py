@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
@@ -55,6 +56,7 @@ class Routine:
     program: Program | None = None
     statement: Statement | None = None
     local_names: frozenset[str] = frozenset()  # for a loop, those of the function that it was lifted from
+    setup: tuple[CodeType, ...] = ()  # for a loop, the statements that work out its other variables from the data
 
     @classmethod
     def of_function(cls, function: Callable[..., Any], name: str, **context: Any) -> Routine:
@@ -181,7 +183,7 @@ class Routine:
     def globals_read(self) -> list[str]:
         """The globals that it reads before it writes them, other than functions and modules."""
         first_uses: dict[str, str] = {}
-        for code in self.reach:
+        for code in (*self.setup, *self.reach):
             for each in bytecode.instructions(code):
                 if each.opname.endswith(("_GLOBAL", "_NAME")) and not each.opname.startswith("IMPORT"):
                     first_uses.setdefault(each.argval, each.opname)
@@ -238,7 +240,8 @@ class Routine:
         """A method runs on a copy of `instance`, or on a new one."""
         with self._globals_set(_of_kind("global", values)):
             if self.is_loop:
-                exec(self.target, self.namespace)
+                for code in (*self.setup, self.target):
+                    exec(code, self.namespace)
                 return Outcome(None)
             if self.owner is None:
                 return Outcome(self._call(self.target, values))
@@ -347,7 +350,23 @@ def routines_in(program: Program) -> list[Routine]:
         elif not isinstance(each.value, ModuleType):
             routines.append(Routine.of_function(each.value, each.name, **context))
     distinct = {(id(each.code), id(each.owner)): each for each in reversed(routines) if each.code}
-    return [*reversed(distinct.values()), *(Routine.of_loop(loop, program) for loop in program.loops)]
+    return [*reversed(distinct.values()), *(each for loop in program.loops for each in loop_routines(loop, program))]
+
+
+def loop_routines(loop: LooseLoop, program: Program) -> list[Routine]:
+    """With the lines that failed before it for want of the data, if there are any; and then on its own."""
+    alone = Routine.of_loop(loop, program)
+    failed = [each.statement for each in program.failures if isinstance(each.error, NameError)]
+    order = next((index for index, each in enumerate(program.statements) if each.node is loop.statement.node), 0)
+    wanted, setup = {name for name in alone.globals_read if name not in loop.variables}, []
+    for statement in reversed(program.statements[:order]):
+        names = outline.binds(statement.node)
+        is_data = any(roles_for(name)[:1] in ((Role.X,), (Role.Y,), (Role.W,)) for name in names)
+        if statement in failed and names & wanted and not is_data and isinstance(statement.node, ast.Assign):
+            setup.append(compile(ast.Module([statement.node], []), statement.filename, "exec"))
+            wanted = (wanted - names) | (outline.reads(statement.node) - loop.variables.keys())
+    is_derivable = all(roles_for(name) or hasattr(builtins, name) for name in wanted)
+    return [replace(alone, setup=tuple(reversed(setup))), alone] if setup and is_derivable else [alone]
 
 
 def _parameters(function: Any, skip_first: bool) -> dict[str, inspect.Parameter]:

@@ -321,6 +321,8 @@ def _designs(first: Pass, given: Design | None, classes: int) -> Iterator[Design
         matrices.insert(0, given.X)
     pairs = [(matrix, y) for matrix in matrices for y in labels if len(y) == len(matrix)]
     pairs += [(matrix[:, :-1], y) for matrix in matrices if (y := _as_labels(matrix[:, -1], classes)) is not None]
+    if given:  # a square matrix, such as a penalty's, may end in a column that looks like labels
+        pairs = [(matrix, y) for matrix, y in pairs if len(y) == len(given.y) or len(y) > matrix.shape[1] + 1]
     found = set()
     # A single column is more often a result than a feature, so it comes last.
     for matrix, y in sorted(pairs, key=lambda pair: pair[0].shape[1] == 1 and (not given or given.X.shape[1] > 1)):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import sys
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
@@ -18,7 +20,7 @@ from lrcheck.usercode import rules
 from lrcheck.usercode.bytecode import Loop
 from lrcheck.usercode.roles import Role, roles_for, words
 from lrcheck.usercode.rules import Rule
-from lrcheck.usercode.trajectories import follow
+from lrcheck.usercode.trajectories import Trajectory, follow
 from lrcheck.usercode.watching import Site
 
 NUDGE = 0.375
@@ -48,6 +50,8 @@ def unused(watch: Watch, rule: Rule) -> Cause | None:
     trajectory = rule.trajectory
     if trajectory.weights.has_intercept or trajectory.weights.classes:
         return None
+    if watch.given and (why := _column_of_zeros(watch, trajectory)):
+        return why
     classes = trajectory.weights.softmax
     left_out = next(f for f in formulas_for(classes) if f.cause == cause("intercept.logits", verb="leaves out"))
     for other in watch.trajectories:
@@ -76,6 +80,14 @@ def unused(watch: Watch, rule: Rule) -> Cause | None:
     return None
 
 
+def _column_of_zeros(watch: Watch, trajectory: Trajectory) -> Cause | None:
+    X = trajectory.design.X
+    if X.shape[1] != watch.case.columns or (X[:, 0].any() and X[:, -1].any()):
+        return None
+    sites = (site for site, value in watch.recording.writes if value.shape in (X.shape, X.T.shape, (len(X), 1)))
+    return cause("intercept.zeros").at(next((site.place for site in sites), None))
+
+
 def _roles(key: str) -> tuple[Role, ...]:
     """A name that suggests nothing may be the intercept's."""
     return roles_for(key) or (Role.B,)
@@ -89,6 +101,8 @@ def _nudge(target: Loop, key: str, value: Array | float, undo: ExitStack, frame:
         with suppress(Exception):
             old = eval(key, {}, home)
             exec(f"{key} = {key} * 0 + _new_value", {"_new_value": value}, home)
+            if sys.version_info < (3, 13):  # until then f_locals is a copy, which the next look at it would refresh
+                ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), 0)
             undo.callback(_put_back, key, old, home if home is frame.f_globals else dict(home))
 
 

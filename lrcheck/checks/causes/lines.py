@@ -15,10 +15,15 @@ from lrcheck.checks.computed import truth
 from lrcheck.checks.parts import Derivative, Misbehaviour, Part
 from lrcheck.checks.probes import FEW_ROWS, extremes, probes
 from lrcheck.model.arrays import Array
+from lrcheck.usercode import bytecode
+from lrcheck.usercode.bytecode import Loop
+from lrcheck.usercode.roles import Role, intent, roles_for
+from lrcheck.usercode.routines import Routine
 from lrcheck.usercode.source import Place
 from lrcheck.usercode.watching import Recorder, Site, Write
 
 _LINES, _SECONDS = 20_000, 2.0
+_OF_A_SIZE = ("**", "square", "abs", "norm", "power")
 
 
 class Sample(NamedTuple):
@@ -35,7 +40,7 @@ def first_wrong_line(samples: list[Sample], why: Cause) -> Site | None:
     written = [series(sample.writes) for sample in samples]
     rows = samples[0].case.n
     for site in written[0]:
-        if not all(site in each for each in written):
+        if not all(site in each for each in written) or site.place.source.startswith(("for ", "while ")):
             continue
         if why.code == "broadcasting" and rows > 1 and written[0][site][0].size == rows**2:
             return site
@@ -110,6 +115,8 @@ def writes_of(part: Part, case: Case) -> list[Write]:
 
 def locate(part: Derivative, case: Case, why: Cause) -> Place | None:
     """`case` is one that fails."""
+    if why.code in ("ridge", "other-penalty") and (place := strength_line(part.plan.routine, part.kind)):
+        return place
     site = None
     if why.code in ("overflow", "clipping"):
         site = _saturating_line(part, case)
@@ -120,6 +127,20 @@ def locate(part: Derivative, case: Case, why: Cause) -> Place | None:
             site = first_wrong_line(samples, why)
     site = site or _result_line(part, case)
     return site.place if site else part.plan.routine.place
+
+
+def strength_line(routine: Routine, kind: str, loop: Loop | None = None) -> Place | None:
+    """The first line that multiplies by a penalty's strength, in a loss or else in a gradient."""
+    for code in routine.reach:
+        for number, line in sorted(bytecode.line_effects(code).items()):
+            place = Place.of(code.co_filename, number)
+            has_a_strength = any(roles_for(name)[:1] == (Role.STRENGTH,) for name in line.mentions | line.attributes)
+            is_a_loss = bool(line.attributes & {"sum", "norm"}) and any(mark in place.source for mark in _OF_A_SIZE)
+            is_a_loss |= any(intent(name) == "loss" for name in line.assigns)
+            is_in_loop = not loop or code != loop.code or loop.line <= number <= loop.last_line
+            if has_a_strength and "*" in place.source and is_in_loop and is_a_loss == (kind == "loss"):
+                return place
+    return None
 
 
 def _saturating_line(part: Derivative, case: Case) -> Site | None:

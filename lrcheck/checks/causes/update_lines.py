@@ -9,6 +9,7 @@ from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.checks.watches import case_of
 from lrcheck.model.arrays import Array
 from lrcheck.usercode import rules
+from lrcheck.usercode.routines import Routine
 from lrcheck.usercode.rules import Rule
 from lrcheck.usercode.source import Place
 from lrcheck.usercode.trajectories import Trajectory
@@ -44,7 +45,7 @@ def update_place(trajectory: Trajectory, key: str | None = None) -> Place:
     return trajectory.loop.place
 
 
-def penalty_place(rule: Rule) -> Place:
+def penalty_place(rule: Rule, routine: Routine) -> Place:
     """The line at which a penalty enters the gradient, or else the update's."""
     trajectory = rule.trajectory.fully_written()
     for site, value in trajectory.passes[-1].writes if len(trajectory.passes) > 2 else ():
@@ -52,7 +53,9 @@ def penalty_place(rule: Rule) -> Place:
             is_a_copy = value.size == form.size and np.allclose(np.abs(value.ravel()), np.abs(form))
             if value.size > 1 and not is_a_copy and lines.proportional(value.ravel(), form):
                 return site.place
-    place = located(cause("ridge.differs"), rule.trajectory).place
+    place = (
+        lines.strength_line(routine, "grad", trajectory.loop) or located(cause("ridge.differs"), rule.trajectory).place
+    )
     assert place is not None
     return place
 

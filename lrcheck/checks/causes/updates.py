@@ -7,7 +7,14 @@ from lrcheck.checks.causes.words import Cause
 from lrcheck.checks.watches import Watch
 
 # These say that a run is wrong without reproducing it.
-VAGUE = ("sign.uphill", "wrong-link.variable", "wrong-residual.variable", "broadcasting.grows", "unexplained.updates")
+VAGUE = (
+    "sign.uphill",
+    "wrong-link.variable",
+    "wrong-residual.variable",
+    "wrong-residual.direction",
+    "broadcasting.grows",
+    "unexplained.updates",
+)
 
 _known: WeakKeyDictionary[Watch, Cause | None] = WeakKeyDictionary()
 

@@ -69,14 +69,20 @@ def _wrong_formula(trajectory: Trajectory) -> Cause | None:
 
 def _other_labels(trajectory: Trajectory) -> Cause | None:
     """A step on one row shows the label that was used, by which way it goes."""
-    if trajectory.batch_size > 1 or trajectory.batches is None or not trajectory.feeds_the_logits:
+    if trajectory.batch_size > 1 or trajectory.batches is None:
         return None
     A, rows = trajectory.A, np.concatenate(trajectory.batches)
     used = 1.0 * ((trajectory.moves * A[rows]).sum(1) > 0)
     moves = (used - sigmoid((A[rows] * trajectory.before).sum(1)))[:, None] * A[rows]
     agreeing = used == trajectory.design.y[rows]
-    if agreeing.any() and not agreeing.all() and lines.proportional(trajectory.moves.ravel(), moves.ravel()):
+    if agreeing.all() or not agreeing.any():
+        return None
+    if trajectory.feeds_the_logits and lines.proportional(trajectory.moves.ravel(), moves.ravel()):
         return cause("misaligned-rows.mismatched").at(update_place(trajectory))
+    # Exactly along its rows, it has no penalty or momentum that could turn a step round.
+    is_along_rows = all(each is not None for each in trajectory.rows_by_direction(1 - 1e-10))
+    if is_along_rows and len(set(rows)) > 4 and A.shape[1] > 2:
+        return cause("wrong-residual.direction").at(update_place(trajectory))
     return None
 
 
@@ -175,7 +181,9 @@ def _starts_off_course(trajectory: Trajectory, slopes: Array) -> bool:
 
 def _other_factor(trajectory: Trajectory) -> Cause | None:
     """Some variable serves as the probabilities, or as the residuals, and is not them."""
-    if len(trajectory.passes) < 3 or trajectory.batch_size < 2 or not trajectory.feeds_the_logits:
+    if len(trajectory.passes) < 3 or trajectory.batch_size < 2:
+        return None
+    if not trajectory.feeds_the_logits and trajectory.before.shape[1] < 3:
         return None
     trajectory = trajectory.fully_written()
     data, series = trajectory.data(), [lines.series(each.writes) for each in trajectory.passes]
@@ -183,8 +191,9 @@ def _other_factor(trajectory: Trajectory) -> Cause | None:
     residuals = np.array([sigmoid(A @ w) for (A, _), w in zip(data, trajectory.before)]) - labels
     for site in series[0]:
         written = [each[site][1] if site in each else np.zeros(0) for each in series]
-        if any(len(values) != trajectory.batch_size for values in written):
+        if any(not len(values) or len(values) % trajectory.batch_size for values in written):
             continue
+        written = [values[: trajectory.batch_size] for values in written]  # it may be called again, for a printout
         for key, factors in [
             ("wrong-link.variable", np.array(written) - labels),
             ("wrong-residual.variable", np.array(written)),

@@ -14,7 +14,7 @@ from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.checks.families import Family
 from lrcheck.checks.parts import Derivative, Part, Predictor, Solver
 from lrcheck.checks.probes import MORE_ROWS, fit_probes, probes, training_probe
-from lrcheck.checks.properties import derivatives, predictions, reuse, solvers, training
+from lrcheck.checks.properties import derivatives, predictions, reuse, solvers, training, wiring
 from lrcheck.checks.trial import Trial
 from lrcheck.solvers.registry import Promise
 
@@ -48,6 +48,7 @@ def catalogue(trial: Trial, harsh: bool, own_data: Family | None) -> list[Check]
     parts = trial.parts
     functions = [part for part in parts if isinstance(part, Derivative)]
     stages: list[tuple[Part, list[Property]]] = [
+        *((part, [_USES_ITS_ARGUMENTS]) for part in parts if _reads_a_global(part)),
         *((part, _alone(part, own_data)) for part in functions),
         *((part, [_agreement(part)]) for part in functions),
         *((part, _second_opinions(part)) for part in functions),
@@ -79,6 +80,16 @@ _FEW = families.ORDINARY._replace(strategy=None)
 _PREDICTS = Property(
     "predicts_from_its_weights", predictions.follow_the_weights, _FEW, predictions.why_predictions_differ, shrinks=0
 )
+
+
+_USES_ITS_ARGUMENTS = Property(
+    "uses_its_arguments", wiring.uses_its_arguments, _FEW, wiring.why_an_argument_is_unused, shrinks=0
+)
+
+
+def _reads_a_global(part: Part) -> bool:
+    """A file's globals are filled like arguments, so its values would not show one in an argument's place."""
+    return bool(not part.declared and not part.variant and part.plan.routine.globals_read)
 
 
 def _alone(part: Derivative, own_data: Family | None) -> list[Property]:

@@ -153,6 +153,8 @@ def why_unlawful(part: Derivative) -> Cause:
         with suppress(Misbehaviour, np.linalg.LinAlgError):
             if found := experiment():
                 return found
+    if not np.isfinite(part.value(part.probes(FEW_ROWS, COLUMNS, 1)[0])).all():
+        return cause("unexplained.infinite")
     misfit = max(reading.misfit for reading in part.computed.readings)
     return cause("unexplained.slight", misfit=misfit) if misfit < 3e-3 else UNEXPLAINED
 

@@ -12,10 +12,13 @@ import numpy as np
 
 from lrcheck.checks.cases import Case, Moot
 from lrcheck.checks.causes import predictions as causes
+from lrcheck.checks.causes import slips
 from lrcheck.checks.causes.words import Cause, cause
+from lrcheck.checks.outputs import outputs
 from lrcheck.checks.parts import Misbehaviour, Part, Predictor, Solver, predictions
 from lrcheck.checks.trial import Trial, show
 from lrcheck.model.arrays import Array
+from lrcheck.usercode.isolation import reseed
 from lrcheck.usercode.plans import Fill, Form, Plan
 from lrcheck.usercode.roles import Role, intent, roles_for
 from lrcheck.usercode.routines import REQUIRED, Routine, Slot
@@ -68,15 +71,32 @@ def _flaw(trial: Trial, part: Solver | Predictor, case: Case) -> Flaw | None:
     for method in predicting_methods(part):
         calls = [_Call(plan, instance, by_row) for plan, by_row in _plans(part, method)]
         results = [(call, values) for call in calls if (values := call.attempt(rows, part.declared)) is not None]
+        if calls and not results and (flaw := _always_raises(calls, rows)):
+            return flaw
         if part.is_halved and method.own_name == "decision_function":
             continue  # it may be the score of one class, or the difference of the two
         if may_be_binary_fits and any(causes.follow_each_class_alone(values, rows.logits) for _, values in results):
             continue
-        if flaw := results and _judge(part, results, rows, unscaled):
+        if results and (flaw := _judge(part, results, rows, unscaled)):
             return flaw
         judged |= any(_is_right(part, values, rows) for _, values in results)
     if not judged:
         raise Moot("no method could be read as predicting")
+    return None
+
+
+def _always_raises(calls: list[_Call], rows: Case) -> Flaw | None:
+    """On a trained object, in every layout, and by an error that no other kind of X would avoid."""
+    routine = calls[0].plan.routine
+    if roles_for(calls[0].plan.slots(Role.X)[0].name)[:1] != (Role.X,) or routine.uses_an_absent_package:
+        return None
+    try:
+        calls[0].on(kept(calls[0].instance), rows)
+    except Misbehaviour as problem:
+        error, place = problem.error, problem.place
+        if error and place and (slips.is_a_slip(routine, error) or slips.is_a_mismatch_of_shapes(error)):
+            why = cause("exception.raises", problem=f"is followed by {routine.own_name}, which {problem.says}")
+            return Flaw(why.at(place), str(problem))
     return None
 
 
@@ -98,9 +118,13 @@ def _trained(part: Solver, case: Case) -> tuple[Any, Array, Array | None]:
         return answer.outcome and answer.outcome.instance, answer.w, None
     assert part.watch is not None
     brief = replace(part, plan=part.plan.shortened(), reader=None)
+    reseed()
     answer, rescaling = brief.solve(part.watch.case), part.watch.rescaling
     if answer.outcome is None or rescaling is None:
         raise Moot("its weights could not be followed to the end")
+    kept_weights = part.rule.trajectory.weights.read(outputs(answer.outcome, with_instance=True))
+    if kept_weights is not None and not np.array_equal(kept_weights, answer.w):
+        raise Moot("it changes its weights after its loop")
     w = np.ravel(answer.w.reshape(-1, rescaling.shape[1]) @ rescaling.T)
     is_rescaled = len(w) == len(answer.w) and not np.allclose(w, answer.w)
     return answer.outcome.instance, w, answer.w if is_rescaled else None
@@ -162,7 +186,7 @@ def _judge(part: Solver, results: list[tuple[_Call, Array]], rows: Case, unscale
     if exact:
         instance, backwards = kept(call.instance), rows.take(np.arange(rows.n)[::-1])
         call.on(instance, rows)
-        if np.array_equal(call.on(instance, backwards), values):
+        if np.array_equal(call.on(instance, backwards), values) and not np.array_equal(values[::-1], values):
             return Flaw(
                 cause("stale-state.cached").at(place), f"{name} gives {show(values)} for the rows in either order"
             )

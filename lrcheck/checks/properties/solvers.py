@@ -37,7 +37,7 @@ def is_optimal(trial: Trial, part: Solver, case: Case) -> str | None:
     ):
         trial.unfinished.add(part)
         error = np.linalg.norm(answer.w - goal.w) / np.linalg.norm(goal.w)
-        reason, remedy = _TOO_NOISY if _is_stochastic(part) else _TOO_FEW
+        reason, remedy = _TOO_NOISY if part.is_stochastic else _TOO_FEW
         trial.notes.setdefault(
             ("slow", part),
             f"{part.label} makes right updates, but {reason} to reach the optimum: on {case.n} rows it ends "
@@ -51,13 +51,9 @@ def _shortfall(part: Solver, w: Array, goal: Target, excess: float) -> str:
     return f"{part.label} gives {show(w)}; the optimum is {show(goal.w)}, with a loss {excess:.3g} per row lower"
 
 
-def _is_stochastic(part: Solver) -> bool:
-    return bool(part.rule and part.rule.trajectory.batches)
-
-
 def _is_cut_off(part: Solver, answer: Answer) -> bool:
     """Whether it never claimed to be at the optimum."""
-    return answer.ran_out or _is_stochastic(part)
+    return answer.ran_out or part.is_stochastic
 
 
 def ends_near_the_optimum(trial: Trial, part: Solver, case: Case) -> str | None:
@@ -85,7 +81,7 @@ def _is_only_slow(trial: Trial, part: Solver, answer: Answer, goal: Target) -> b
         return False
     if (rule := part.rule) is None:
         return False
-    if rule.method != "descent" or rule.trajectory.batches or rule.steps is not None:
+    if rule.method != "descent" or part.is_stochastic or rule.steps is not None:
         return True
     return not _is_past_critical_step(part, goal)
 

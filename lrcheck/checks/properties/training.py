@@ -135,7 +135,7 @@ def _penalty_disagreement(watch: Watch, rule: Rule, known: list[KnownLoss], must
     if any(_has_the_penalty(watch, rule, each) for each in penalised):
         return None
     own = KnownLoss("", None, watch.ridge, watch.penalizes_intercept, watch.l1)
-    place, loss = update_lines.penalty_place(rule), (penalised or known)[-1]
+    place, loss = update_lines.penalty_place(rule, watch.plan.routine), (penalised or known)[-1]
     mine, theirs = (_in_words(each, watch.rows) for each in (own, loss))
     why = cause("other-objective.ridge", own=mine, other=loss.name, theirs=theirs).at(place)
     if not penalised:

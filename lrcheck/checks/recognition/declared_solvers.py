@@ -31,8 +31,7 @@ def recognise(kind: str, guesser: Guesser, default: Plan, fit_tol: float) -> lis
         several = _on_several_classes(kind, [plan], fit_tol)
         found = _with_raised_strength(binary)
         # A noisy loop is judged by its updates. Its answers alone would take many slow runs.
-        is_noisy = binary.rule and binary.rule.trajectory.batches
-        if several and (several.rule or not is_noisy) and _predicts_every_class(several):
+        if several and (several.rule or not binary.is_stochastic) and _predicts_every_class(several):
             found.append(replace(several, name=f"{kind} on {USUAL_CLASSES} classes", beside=True))
         return found
     several = _on_several_classes(kind, islice(ClassGuesser(**vars(guesser)).plans(), _CLASS_PLANS), fit_tol)

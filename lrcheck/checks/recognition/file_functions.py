@@ -156,6 +156,8 @@ class Functions:
             return "explained"
         has_training = any(isinstance(each, Solver) for each in self.inventory.survey.parts)
         is_sure_of_the_call = is_confirmed or part.plan.seen or (_all_named(part.plan) and not has_training)
+        # A loss of the probabilities and the labels alone has been tried both ways round.
+        is_sure_of_the_call |= sorted(fill.role for fill in part.plan.fills.values()) == [Role.P, Role.Y]
         return "unexplained" if is_meant and is_sure_of_the_call and self._shows_logistic_terms(routine) else None
 
     def _predicts_wrongly(self, routine: Routine, part: Predictor) -> bool:

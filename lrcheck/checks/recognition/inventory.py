@@ -73,7 +73,7 @@ class Inventory:
             return roles.names_another_model(routine.name, is_softmax=True)
         if why.key in ("other-penalty.l1", "row-weights.classes", "label-coding.smoothed"):
             return True
-        could_be_softmax = (self.has_a_softmax and why.code in ("other-loss", "wrong-link")) or (
+        could_be_softmax = (self.has_a_softmax and why.code in ("other-loss", "wrong-link", "wrong-residual")) or (
             self.has_several_classes and why.code == "unexplained"
         )
         return (

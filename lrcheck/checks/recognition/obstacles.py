@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from lrcheck.usercode import bytecode
+from lrcheck.checks.causes.slips import is_a_slip
 from lrcheck.usercode.plans import Plan
 from lrcheck.usercode.roles import Role
 from lrcheck.usercode.routines import Routine
-from lrcheck.usercode.source import describe_error, is_users_class, place_of_error
+from lrcheck.usercode.source import describe_error, place_of_error
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Attempts:
             return
         self.failed.append((plan, error))
         is_past_the_data = call_was_right and isinstance(error, TypeError) and _is_self_contained(plan)
-        if is_past_the_data or _is_a_slip(plan.routine, error) or _fails_in_its_own_file(plan, error):
+        if is_past_the_data or is_a_slip(plan.routine, error) or _fails_in_its_own_file(plan, error):
             self.slips.append(plan)
 
     def __len__(self) -> int:
@@ -71,23 +71,3 @@ def _is_self_contained(plan: Plan) -> bool:
     routine = plan.routine
     has_stand_ins = routine.uses_an_absent_package or any(fill.invented for fill in plan.fills.values())
     return routine.program is not None and not has_stand_ins and not routine.is_loop
-
-
-def _is_a_slip(routine: Routine, error: BaseException) -> bool:
-    """A name that nothing defines, or a call of the author's own function with the wrong arguments."""
-    program = routine.program
-    if program is None or place_of_error(error) is None or routine.is_loop:
-        return False
-    if isinstance(error, UnboundLocalError):
-        return True
-    if isinstance(error, NameError):
-        return error.name not in program.bound_names and "*" not in program.bound_names
-    if isinstance(error, AttributeError) and is_users_class(type(error.obj)) and not program.importer.absent:
-        codes = (bytecode.plain_function(member) for base in type(error.obj).__mro__ for member in vars(base).values())
-        stored = {name for each in codes if each for name in bytecode.operands(each.__code__, "STORE_ATTR")}
-        return error.name not in stored | program.stored_attributes and "setattr" not in routine.names
-    if isinstance(error, TypeError):
-        own = {code.co_qualname for code in routine.reach[1:]}
-        uses_a_builtin_as_a_value = "builtin_function_or_method" in str(error) and "*" not in program.bound_names
-        return str(error).partition("() ")[0] in own or uses_a_builtin_as_a_value
-    return False

@@ -63,7 +63,7 @@ def search(plans: Iterable[Plan]) -> Search:
         elif plan.seen and (watch.error is None or watch.trajectories):
             found.suspects.insert(0, watch)
             return replace(found, watch=_explained(watch) or interrupted)
-        else:
+        elif not plan.contradicts_names:
             found.suspects.append(watch)
         if len(seen) >= _MOST_SUSPECTS:
             break
