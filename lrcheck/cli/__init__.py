@@ -1,10 +1,17 @@
 """The shell: parse, call the Python API, print."""
 
+import atexit
+import gc
 import os
 import sys
 
+RARE_COLLECTIONS = 200_000  # objects between two searches for cycles
+
 
 def main() -> None:
+    # Loading the libraries makes many objects and no garbage. Searching them, then and at exit, is wasted time.
+    gc.set_threshold(RARE_COLLECTIONS)
+    atexit.register(gc.freeze)
     from lrcheck.results import InputError, printable
 
     # A console that lacks a character gets its escape, not a traceback.
