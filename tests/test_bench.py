@@ -50,6 +50,16 @@ def test_a_wrong_answer_fails_every_benchmark(benchmark):
         measure(lrcheck.benchmark_suite(least_squares), benchmark)
 
 
+def test_each_suite_in_a_module_has_its_own_name(tmp_path, monkeypatch):
+    (tmp_path / "their_benchmarks").mkdir()
+    (tmp_path / "their_benchmarks/__init__.py").write_text(
+        "import lrcheck\nSuite = lrcheck.benchmark_suite('cg')\nOther = lrcheck.benchmark_suite('bfgs')"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    titles = {each.name: each.pretty_name for each in disc_benchmarks("their_benchmarks")}
+    assert (titles["Suite.time_fit"], titles["Other.time_fit"], len(titles)) == ("cg: time", "bfgs: time", 8)
+
+
 def test_a_ridge_that_was_not_stated_is_a_wrong_answer():
     with pytest.raises(AssertionError, match="set l2=1"):
         measure(lrcheck.benchmark_suite(LogisticRegression(tol=1e-10)), "time_fit")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import sys
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -58,6 +60,16 @@ def _in_yardsticks(benchmark: Any) -> Any:
     return track
 
 
+class _NamedByItsVariable(type):
+    """asv names a benchmark after its class, and would take two suites of one name for the same."""
+
+    _variables: dict[str, Any]  # of the module that made it
+
+    @property
+    def __name__(cls) -> str:  # type: ignore[override]
+        return next((name for name, value in cls._variables.items() if value is cls), cls.__qualname__)
+
+
 def benchmark_suite(
     solver: Any,
     *,
@@ -78,6 +90,8 @@ def benchmark_suite(
     entrant = None if isinstance(solver, str) and not layout else _entrant(solver, name, l2, fit_tol, layout)
     title = entrant.name if entrant else name or solver
 
+    variables = sys._getframe(1).f_globals
+
     @lru_cache(maxsize=1)  # asv sets up again before each call that it times
     def prepared(problem: str) -> tuple[Runner, answers.Truth]:
         X, y, _ = Spec.named(problem).build()
@@ -87,7 +101,8 @@ def benchmark_suite(
         return Runner(lambda _: lambda: lrcheck.fit(X, y, solver, l2=l2).weights), truth
 
     @tracked
-    class Suite:
+    class Suite(metaclass=_NamedByItsVariable):
+        __qualname__, _variables = f"Suite_{re.sub('[^A-Za-z0-9]', '_', title)}", variables
         params, param_names, number = tuple(chosen), ("problem",), 1
 
         def setup(self, problem: str) -> None:
