@@ -55,7 +55,7 @@ class ClassWeights:
         self.X, self.y = problems.make(100_000, 20, "rare")
         self.time_fit()
 
-    @titled("Balanced class weights on 100,000 x 20: time")
+    @titled("Balanced class weights: time")
     def time_fit(self):
         fit = lrcheck.fit(self.X, self.y, class_weight="balanced")
         p = fit.predict_proba(self.X)[:, 1]
