@@ -57,6 +57,8 @@ class Plan:
     start: Array
     max_iter: int | None = None
     effort: float = 1.0  # scales the number of updates that may be simulated
+    most_jumps: int = MOST_JUMPS
+    most_close_calls: float = math.inf  # past this, whoever asked has no use for the run
     exact_until: int = 0  # no jump before this update
     task: str = "Predicting your run"  # for progress messages
 
@@ -141,6 +143,10 @@ class Orbit:
     def cost(self) -> int:
         return self.simulated + JUMP_COST * self.jumps
 
+    @property
+    def is_abandoned(self) -> bool:
+        return len(self.close_calls) > self.plan.most_close_calls
+
     def weights_at(self, update: int) -> Array | None:
         """None if the run could not be followed that far."""
         if update <= self.now:
@@ -181,7 +187,7 @@ class Orbit:
         return self.arrived and self.length(self.w - self.land.nearest_optimum(self.w)) < SETTLED
 
     def _spent(self) -> bool:
-        return self.simulated >= self._budget or self.jumps >= MOST_JUMPS
+        return self.simulated >= self._budget or self.jumps >= self.plan.most_jumps or self.is_abandoned
 
     def _simulate(self) -> Stretch:
         objective = self.land.objective

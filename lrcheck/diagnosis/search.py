@@ -14,6 +14,7 @@ from lrcheck.diagnosis.outcome import Miss, Outcome, judge, miss_of
 LARGE_CELLS = 1e6  # from here on, only one or two steps are tried
 LARGE_CONDITION = 1e4  # on large data past this, a long step saves little and is slow to follow
 EFFORT = 0.3
+MOST_JUMPS = 330  # a long, smooth run takes about 200
 MOST_CLOSE_CALLS = 10  # with more, chance decides where a run stops
 COSTLY_SHARE = 0.1  # of an orbit's budget
 TOP_SHARE, LARGE_SHARE, SAFE_SHARE = 0.98, 0.9, 0.95  # of a threshold
@@ -63,17 +64,18 @@ def _explore(plan: Plan, steps: list[float], entries: list[_Entry]) -> int:
     While steps are costly to follow and do not lead, ever more are skipped. A new leader brings the last ones back.
     """
     unknown, skip, skipped = 0, 0, list[float]()
+    plan = replace(plan, most_jumps=MOST_JUMPS, most_close_calls=MOST_CLOSE_CALLS)
     while steps:
         descent = replace(plan.descent, step=steps.pop(0), stop_on_rise=False)
         orbit = follow(replace(plan, descent=descent, max_iter=None, effort=EFFORT))
-        entry = _entry(orbit) if len(orbit.close_calls) <= MOST_CLOSE_CALLS else None
+        entry = None if orbit.is_abandoned else _entry(orbit)
         if entry:
             entries.append(entry)
         elif not orbit.period:
             unknown += 1
         if entry and entries[_leader(entries)] is entry:
             steps, skip, skipped = skipped + steps, 0, []
-        elif orbit.cost >= COSTLY_SHARE * orbit.plan.budget:
+        elif orbit.is_abandoned or orbit.cost >= COSTLY_SHARE * orbit.plan.budget:
             skip = min(2 * skip + 1, max(len(steps) - 1, 0))  # the smallest step is always tried
             skipped, steps = steps[:skip], steps[skip:]
     return unknown
