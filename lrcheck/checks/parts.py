@@ -276,7 +276,7 @@ class Solver(Part):
         """Whether the weights at which it ends can be held to the optimum of the data that it was given."""
         if self.declared and self.reader:
             return True
-        if (self.columns or 0) > WIDEST:
+        if (self.columns or 0) > WIDEST or self.plan.needs_many_rows:
             return False
         invented = any(fill.invented for fill in self.plan.fills.values() if fill.role in (Role.STEP, Role.BUDGET))
         return bool(self.reader or (self.watch and self.watch.trains_on_given_data and not invented))

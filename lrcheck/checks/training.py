@@ -18,6 +18,7 @@ _METHODS = {
     "rmsprop": "RMSProp",
     "adagrad": "AdaGrad",
     "coordinate": "coordinate descent",
+    "scaled": "descent with a step for each weight",
     "proximal": "proximal descent",
 }
 

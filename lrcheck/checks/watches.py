@@ -26,6 +26,7 @@ from lrcheck.usercode.trajectories import Design, Trajectory, trajectories
 from lrcheck.usercode.watching import Recorder, Write
 
 MANY_ROWS = 70  # more than two of the usual batches
+ROWS_FOR_BATCHES = (330, 530)
 PASSES, LINES, SECONDS = 26, 8000, 1.0
 OWN_DATA_LINES = 150_000
 LARGE_STEP = 0.25
@@ -49,7 +50,9 @@ class Watch:
         passes: int = PASSES,
         nudge: Callable[[FrameType, Loop], None] | None = None,
     ) -> Watch:
-        case = case or training_probe(MORE_ROWS, plan.columns, plan.classes)
+        case = case or training_probe(
+            ROWS_FOR_BATCHES[0] if plan.needs_many_rows else MORE_ROWS, plan.columns, plan.classes
+        )
         on_probe = plan.has(Role.Y) or plan.has(Role.TABLE) or plan.has(Role.PAIRS)
         lines = LINES * passes // PASSES if on_probe else OWN_DATA_LINES
         longest = max(case.n + 2, passes) if on_probe else math.inf
@@ -128,7 +131,8 @@ class Watch:
         """A second run, which tells a sum from a mean, and a batch from all the rows."""
         if self.given is None:
             return None
-        watch = Watch.of(self.plan, training_probe(MANY_ROWS, self.plan.columns, self.plan.classes))
+        rows = ROWS_FOR_BATCHES[1] if self.plan.needs_many_rows else MANY_ROWS
+        watch = Watch.of(self.plan, training_probe(rows, self.plan.columns, self.plan.classes))
         watch.is_second_look = True
         is_same = self.rule and watch.rule and watch.rule.trajectory.weights == self.rule.trajectory.weights
         return watch if is_same else None

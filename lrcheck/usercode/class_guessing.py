@@ -14,7 +14,7 @@ import numpy as np
 from lrcheck.model.arrays import Array
 from lrcheck.usercode import bytecode
 from lrcheck.usercode.classes import Classes
-from lrcheck.usercode.guessing import WIDEST, Guesser, Style
+from lrcheck.usercode.guessing import Guesser, Style
 from lrcheck.usercode.plans import Fill, Form, Plan
 from lrcheck.usercode.roles import Role, roles_for, words
 from lrcheck.usercode.routines import Slot
@@ -22,7 +22,6 @@ from lrcheck.usercode.samples import MOST_CLASSES, Sample, distinct_labels, one_
 from lrcheck.usercode.values import numbers
 
 USUAL_CLASSES = 3
-_IMAGE_PIXELS = 1024  # a training loop may be fixed to so many columns
 _COUNT_NAMES = re.compile(
     r"[kc]|classes|((n|num|number|no|nb)( of)? ?)(out|class|categor|label|digit)\w*|(out|class)\w* (dim|size|num|count)"
 )
@@ -85,9 +84,8 @@ class ClassGuesser(Guesser):
         constants = [each for code in self.routine.reach for each in _whole_numbers(bytecode.constants(code))]
         hinted = [each for each in constants if 2 <= each <= MOST_CLASSES]
         numbers = [self._call.number] if self._call else list(dict.fromkeys([USUAL_CLASSES, *hinted]))[:3]
-        widest = _IMAGE_PIXELS if self.trains else WIDEST
         widths = [sample.width] if sample and sample.width else [each + extra for each in constants for extra in (1, 0)]
-        widths = list(dict.fromkeys(each for each in sorted(widths, reverse=True) if 2 <= each <= widest))[:4]
+        widths = list(dict.fromkeys(each for each in sorted(widths, reverse=True) if 2 <= each <= self._widest))[:4]
         models = [(None, None), (None, 0), (None, -1), *((columns, None) for columns in widths)]
         for (columns, reference), number, shapes, one_hot in product(models, numbers, _SHAPES, (False, True)):
             yield Style(shapes, columns=columns, classes=Classes(number, reference), one_hot=one_hot)

@@ -25,9 +25,10 @@ FORMULA = ((W, X, Y), (W, B, X, Y), (P, Y), (X, P, Y), (Z, Y), (X, W), (X, W, B)
 
 INVENTED: dict[Role, Any] = {
     Role.STEP: 0.1, Role.BUDGET: BUDGET, Role.STRENGTH: 0.0, Role.TOLERANCE: 1e-12, Role.THRESHOLD: 0.5,
-    Role.BATCH: 6, Role.MOMENTUM: 0.9, Role.CLASSES: 2, Role.FLAG: False,
+    Role.BATCH: 6, Role.MOMENTUM: 0.9, Role.CLASSES: 2, Role.FLAG: False, Role.PATH: "output",
 }  # fmt: skip
-WIDEST = 64  # a routine that is fixed to more columns than this is not probed
+WIDEST = 64  # a function that is fixed to more columns than this is not probed
+WIDEST_TRAINING = 1024  # and nor is a loop that is fixed to more than these
 _MOST_CASTINGS = 40
 
 # The shapes of X, y and w.
@@ -284,7 +285,7 @@ class Guesser:
 
     def _styles(self, seen: dict[Slot, Any], sample: Sample | None) -> Iterator[Style]:
         if sample and sample.width:
-            own = [sample.width] if sample.width <= WIDEST else []
+            own = [sample.width] if sample.width <= self._widest else []
             is_narrow = self.trains and sample.width <= 8
             widths = (
                 [*own, None]
@@ -316,7 +317,14 @@ class Guesser:
         constants = [value for code in self.routine.reach for value in bytecode.constants(code)]
         sizes += [each for value in constants for each in np.ravel(np.array(value, object)) if type(each) is int]
         hinted = [size + extra for size in sizes if 2 < size < WIDEST for extra in (0, 1)]
-        return list(dict.fromkeys([3, 2, 4, *hinted]))[:9]
+        # Among large numbers, only a shape such as (106,) is likelier to be a width than a count.
+        shapes = [each for value in constants if isinstance(value, tuple) for each in value if type(each) is int]
+        wide = [size + extra for size in shapes if WIDEST <= size < self._widest for extra in (1, 0)]
+        return list(dict.fromkeys([*wide, 3, 2, 4, *hinted]))[:9]
+
+    @property
+    def _widest(self) -> int:
+        return WIDEST_TRAINING if self.trains else WIDEST
 
     def _intercepts(self, fills: dict[Slot, Fill], sample: Sample | None) -> list[tuple[str, bool]]:
         """Where the weights hold the intercept, and whether X has the ones."""

@@ -68,13 +68,16 @@ class Plan:
     seen: bool = False  # the forms are those of a real call
     called_at: Place | None = None  # where that call is
     classes: Classes | None = None  # for softmax
+    needs_many_rows: bool = False  # on a few it makes no update, as when it drops a batch that is not full
 
     def has(self, role: Role) -> bool:
         return any(fill.role == role for fill in self.fills.values())
 
     @property
-    def contradicts_names(self) -> bool:
-        """Whether we guess that X holds the labels, or y the rows. That may prove right, but is no ground for blame."""
+    def is_a_long_shot(self) -> bool:
+        """Such as that X holds the labels, or that they come first in a table. It may prove right, but not wrong."""
+        if not self.seen and any(fill.role == Role.TABLE and fill.value == 0 for fill in self.fills.values()):
+            return True
         swapped = {(Role.X, Role.Y), (Role.Y, Role.X), (Role.Y, Role.FEATURE)}
         return not self.seen and any(
             (*roles_for(slot.name)[:1], fill.role) in swapped for slot, fill in self.fills.items()

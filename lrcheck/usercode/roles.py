@@ -25,6 +25,7 @@ class Role(StrEnum):
     MOMENTUM = "momentum"
     CLASSES = "classes"
     FLAG = "flag"
+    PATH = "path"
     CONSTANT = "constant"
 
 
@@ -34,6 +35,7 @@ DATA = (Role.X, Role.Y, Role.W, Role.B, Role.P, Role.Z, Role.TABLE, Role.PAIRS, 
 _PATTERNS: list[tuple[str, tuple[Role, ...]]] = [
     (r"(is|use|do|show|print|plot|display|with) .*|verbose|debug|plot|log", (Role.FLAG,)),
     (r"(sample|class|pos|row|freq)s? weights?", (Role.CONSTANT,)),
+    (r"(save|out|output|log|model|result|checkpoint)s? ?(dir|path|folder|file|name)\w*", (Role.PATH,)),
     (r"(mini ?)?batch( ?size)?|bs|size batch", (Role.BATCH,)),
     (r"(n|num|number|no|nb)( of)? ?(class|label)(e?s)?", (Role.CLASSES,)),
     (r"(n|num|number|no|nb|m)( of)? ?(sample|example|row|obs|point|instance|data|train)\w*", (Role.ROWS,)),

@@ -57,6 +57,7 @@ class Routine:
     statement: Statement | None = None
     local_names: frozenset[str] = frozenset()  # for a loop, those of the function that it was lifted from
     setup: tuple[CodeType, ...] = ()  # for a loop, the statements that work out its other variables from the data
+    preparations: tuple[str, ...] = ()  # for a method, those that are to be called before it
 
     @classmethod
     def of_function(cls, function: Callable[..., Any], name: str, **context: Any) -> Routine:
@@ -253,6 +254,8 @@ class Routine:
             instance = kept(self.owner if instance is None else instance)
         elif self._takes_self:
             instance = self.owner(**_of_kind("constructor", values))
+            for name in self.preparations:
+                getattr(instance, name)()
         else:
             return self.owner
         for name, value in _of_kind("attribute", values).items():
@@ -351,6 +354,21 @@ def routines_in(program: Program) -> list[Routine]:
             routines.append(Routine.of_function(each.value, each.name, **context))
     distinct = {(id(each.code), id(each.owner)): each for each in reversed(routines) if each.code}
     return [*reversed(distinct.values()), *(each for loop in program.loops for each in loop_routines(loop, program))]
+
+
+def with_preparations(routine: Routine, others: list[Routine]) -> Routine | None:
+    """After the methods without arguments that set up what it reads, if its class has any."""
+    names = []
+    for other in others:
+        is_plain = other.owner is routine.owner and other.code not in routine.reach and routine.code not in other.reach
+        if (
+            is_plain
+            and REQUIRED not in [each.default for each in other.signature.values()]
+            and not other.uses_a_sigmoid
+        ):
+            stored = {name for code in other.reach for name in bytecode.operands(code, "STORE_ATTR")}
+            names += [other.target] if stored & set(routine.own_attributes) else []
+    return replace(routine, preparations=tuple(names)) if names and isinstance(routine.owner, type) else None
 
 
 def loop_routines(loop: LooseLoop, program: Program) -> list[Routine]:

@@ -35,7 +35,7 @@ class Rule:
     """Each move is the sum of the terms times their shares. For descent, the share of "gradient" is the step."""
 
     trajectory: Trajectory
-    method: str  # "descent", "newton", "nesterov", "adam", "rmsprop", "adagrad", "coordinate" or "proximal"
+    method: str  # "descent", "newton", "nesterov", "adam", "rmsprop", "adagrad", "scaled", "coordinate" or "proximal"
     shares: Mapping[str, float]
     exact: bool
     steps: Array | None = field(default=None)  # each update's own, where they vary
@@ -85,8 +85,8 @@ def fit_terms(target: Array, needed: Terms, extras: Terms, noise: float, along_r
     optional = [name for name in terms if name not in needed]
     width = 1 if along_rows else target.shape[1]
     # An extra is chosen from several, so it must earn its place with two equations.
-    room = (width * _distinct_updates(target, exact) - len(needed) - SPARE_EQUATIONS) // 2
-    rough_room = min((width * _distinct_updates(target, rough) - len(needed) - SPARE_EQUATIONS) // 2, 1)
+    room = (width * distinct_updates(target, exact) - len(needed) - SPARE_EQUATIONS) // 2
+    rough_room = min((width * distinct_updates(target, rough) - len(needed) - SPARE_EQUATIONS) // 2, 1)
     # The path of a single weight is a smooth curve, which any few terms can follow.
     room = min(room, 0) if target.shape[1] == 1 else room
     for count in range(min(_MOST_EXTRAS, room) + 1):
@@ -100,7 +100,7 @@ def fit_terms(target: Array, needed: Terms, extras: Terms, noise: float, along_r
     return best
 
 
-def _distinct_updates(target: Array, tolerance: float) -> int:
+def distinct_updates(target: Array, tolerance: float) -> int:
     """How many the updates amount to. Along a slow, smooth run each is nearly the last one over again."""
     orders = (np.linalg.norm(np.diff(target, order, axis=0)) / 2**order for order in range(len(target)))
     return int(sum(size > 30 * tolerance for size in orders))
@@ -240,7 +240,7 @@ def _update_by_update(
     clear = np.flatnonzero(np.linalg.norm(target, axis=1) > 1e3 * noise)
     for extras in options:
         directions = target[clear] / np.linalg.norm(target[clear], axis=1, keepdims=True)
-        distinct = _distinct_updates(directions, 1e-6)
+        distinct = distinct_updates(directions, 1e-6)
         if distinct * (target.shape[1] - 1 - len(extras)) < SPARE_EQUATIONS:
             continue
         shares = []
@@ -322,6 +322,42 @@ def adaptive(trajectory: Trajectory) -> Rule | None:
     return None
 
 
+def scaled_descent(trajectory: Trajectory) -> Rule | None:
+    """Each weight has a changing step of its own, by a rule that we do not know, down a gradient that we can see."""
+    trajectory = trajectory.fully_written()
+    if (found := written_gradient(trajectory)) is None:
+        return None
+    terms = {"gradient": downhill(trajectory), **penalties(trajectory)}
+    steps = trajectory.moves / sum(share * terms[name] for name, share in found.shares.items())
+    steps *= np.sign(found.shares["gradient"])
+    goes_downhill = (steps[0] > 0).all() and np.mean(steps > 0) > 0.8
+    if not (goes_downhill and (np.ptp(steps, axis=0) > 1e-3 * np.abs(steps[0])).all()):
+        return None
+    step = float(np.median(steps[0])) * abs(found.shares["gradient"])
+    shares = {name: step * share / found.shares["gradient"] for name, share in found.shares.items()}
+    return Rule(trajectory, "scaled", shares, found.exact, step * np.median(steps, axis=1) / np.median(steps[0]))
+
+
+def written_gradient(trajectory: Trajectory) -> Fit | None:
+    """Whether some line writes the true gradient in every update, with any penalty. The intercept's may stand alone."""
+    if len(trajectory.passes) < 4 or trajectory.weights.softmax:
+        return None
+    written = [{site: value.ravel() for site, value in each.writes} for each in trajectory.passes]
+    series = [[each.get(site, np.zeros(0)) for each in written] for site in written[0]]
+    slopes, extras = downhill(trajectory), penalties(trajectory)
+
+    def find(entries: Array) -> Fit | None:
+        candidates = (np.array(each) for each in series if all(len(value) == len(entries) for value in each))
+        terms = {name: term[:, entries] for name, term in extras.items()}
+        fits = (fit_terms(values, {"gradient": slopes[:, entries]}, terms, 0.0) for values in candidates)
+        return next((fit for fit in fits if fit and fit.exact), None)
+
+    index = np.arange(slopes.shape[1])
+    if whole := find(np.roll(index, -1) if trajectory.weights.intercept_last else index):
+        return whole
+    return find(index[1:]) if trajectory.weights.has_intercept and find(index[:1]) else None
+
+
 def _running_mean(values: Array, rate: float) -> Array:
     lags = np.subtract.outer(np.arange(len(values)), np.arange(len(values)))
     means: Array = np.tril((1 - rate) * rate ** np.abs(lags)) @ values
@@ -354,5 +390,6 @@ def rules(candidates: list[Trajectory]) -> Iterator[Rule]:
         coordinate_descent,
         nesterov,
         adaptive,
+        scaled_descent,
     ):
         yield from filter(None, map(method, everything))

@@ -82,7 +82,7 @@ def unused(watch: Watch, rule: Rule) -> Cause | None:
 
 def _column_of_zeros(watch: Watch, trajectory: Trajectory) -> Cause | None:
     X = trajectory.design.X
-    if X.shape[1] != watch.case.columns or (X[:, 0].any() and X[:, -1].any()):
+    if X.shape[1] < watch.case.columns or (X[:, 0].any() and X[:, -1].any()):
         return None
     sites = (site for site, value in watch.recording.writes if value.shape in (X.shape, X.T.shape, (len(X), 1)))
     return cause("intercept.zeros").at(next((site.place for site in sites), None))

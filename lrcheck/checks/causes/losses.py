@@ -91,9 +91,12 @@ def _as_a_loss(site: Site, values: Array, truths: list[tuple[int, Array]], traje
         _misfit(values, truth, *penalties.values()) < 1e-3 for _, truth in truths[: len(truths) // len(_PADDINGS)]
     ):
         return None
-    least = np.inf
+    # Along a slow run the values are nearly a straight line, which any few terms can follow.
+    least, room = np.inf, rules.distinct_updates(values[:, None], _EXACT * float(np.linalg.norm(values)))
     both = [(each, each._replace(is_ridge=False)) for each in penalties if each.is_ridge]
     for chosen, (rows, truth) in product([(), *((each,) for each in penalties), *both], truths):
+        if chosen and len(chosen) + 2 > room:
+            break
         terms = [truth, *(penalties[each] for each in chosen)]
         least = min(least, _misfit(values, *terms))
         if least > _EXACT:

@@ -113,8 +113,8 @@ def explain(values: Array, case: Case, name: str, unscaled: Array | None = None)
 
 def _other_link(values: Array, logits: Array, name: str) -> Cause | None:
     if values.ndim > logits.ndim:
-        if follow(values[:, 1], logits):
-            return cause("wrong-predictions.first_column", name=name)
+        if follow(values[:, 1], logits):  # the first column may hold the labels
+            return cause("wrong-predictions.first_column", name=name) if (values[:, 0] % 1).any() else None
         values = values[:, 1]
     if values.shape != logits.shape:
         return None

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from lrcheck.checks.causes import intercepts
-from lrcheck.checks.causes.update_lines import located, update_place
+from lrcheck.checks.causes.update_lines import gradient_place, located, update_place
 from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.checks.watches import Watch
 from lrcheck.usercode import rules
@@ -70,7 +70,7 @@ def _wrong_rows(watch: Watch, rule: Rule) -> Cause | None:
     if all(np.array_equal(rows, used[0]) for rows in used) and (len(used) > 3 or not trajectory.batches):
         missing = np.setdiff1d(np.arange(total), used[0])
         if len(used[0]) == 1:
-            return cause("rows-left-out.only", which=f"row {used[0][0]}", rows=total).at(update_place(trajectory))
+            return cause("rows-left-out.only", which=f"row {used[0][0]}", rows=total).at(gradient_place(trajectory))
         if trajectory.batches and missing.tolist() in ([0], [total - 1]):  # any more may be held out on purpose
             which = "the last row" if missing[0] else "row 0"
             return cause("rows-left-out.ignored", which=which, rows=total).at(trajectory.loop.place)

@@ -45,6 +45,17 @@ def update_place(trajectory: Trajectory, key: str | None = None) -> Place:
     return trajectory.loop.place
 
 
+def gradient_place(trajectory: Trajectory) -> Place:
+    """The first line that holds what the weights then move by."""
+    trajectory = trajectory.fully_written()
+    move = trajectory.moves[-1]
+    for site, (last, _) in lines.series(trajectory.passes[-1].writes).items():
+        is_the_row = any(np.array_equal(last, row[-len(last) :]) for row in trajectory.A)
+        if last.size > 1 and not is_the_row and any(lines.proportional(last, form) for form in (move, move[1:])):
+            return site.place
+    return update_place(trajectory)
+
+
 def penalty_place(rule: Rule, routine: Routine) -> Place:
     """The line at which a penalty enters the gradient, or else the update's."""
     trajectory = rule.trajectory.fully_written()

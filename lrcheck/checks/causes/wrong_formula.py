@@ -218,7 +218,13 @@ def _is_a_choice(factors: Array, residuals: Array) -> bool:
 
 def _uphill(trajectory: Trajectory) -> Cause | None:
     climbs = (trajectory.moves * rules.downhill(trajectory)).sum(1) < 0
-    if len(climbs) >= 8 and climbs.all() and not trajectory.batches and trajectory.feeds_the_logits:
+    # Only its own gradient shows that we have its rows, labels and weights.
+    if (
+        len(climbs) >= 8
+        and climbs.all()
+        and not trajectory.batches
+        and rules.written_gradient(trajectory.fully_written())
+    ):
         return cause("sign.uphill").at(update_place(trajectory))
     return None
 

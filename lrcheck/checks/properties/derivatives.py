@@ -30,6 +30,7 @@ from lrcheck.usercode.routines import Slot
 from lrcheck.usercode.values import numbers
 
 MODERATE_LOGIT = 8
+_KIND_NAMES = {"loss": "loss", "grad": "gradient", "hess": "Hessian", "update": "update"}
 LOWER = {"grad": "loss", "hess": "grad"}  # what each is the derivative of
 
 
@@ -192,6 +193,7 @@ def why_disagrees(trial: Trial, part: Derivative, failures: list[Case]) -> Cause
     own, theirs, anchor = part.computed.convention, trial.standard(part), trial.anchor(part) or part
     pinned = theirs != anchor.computed.convention
     other, ratio = "the expected convention" if pinned else anchor.name, own.scale / theirs.scale
+    other = f"its own {_KIND_NAMES[anchor.kind]}" if other == part.name else other
     orders = {("grad", "loss"): "derivative", ("hess", "grad"): "derivative", ("hess", "loss"): "second derivative"}
     order = None if pinned else orders.get((part.kind, anchor.kind))
     words = {
@@ -213,7 +215,8 @@ def why_disagrees(trial: Trial, part: Derivative, failures: list[Case]) -> Cause
     loss_convention = own if part.kind == "loss" else theirs
     if _has_opposite_sign(trial, part):
         return cause("sign.opposite", **words)
-    may_leave_out = not (part.declared or pinned) and "loss" in (part.kind, anchor.kind)
+    is_a_pair = part.plan.routine is anchor.plan.routine  # a function that returns both says that they belong together
+    may_leave_out = not (part.declared or pinned or is_a_pair) and "loss" in (part.kind, anchor.kind)
     if not own.has_the_class_weights_of(theirs):
         found = cause("other-objective.classes", own=own.class_text(), other=other, theirs=theirs.class_text())
         is_left_out = may_leave_out and loss_convention.class_weight is None

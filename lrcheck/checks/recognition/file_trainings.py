@@ -19,7 +19,7 @@ from lrcheck.usercode import guessing, outline
 from lrcheck.usercode.class_guessing import ClassGuesser
 from lrcheck.usercode.plans import Fill, Plan
 from lrcheck.usercode.roles import Role, names_another_model, roles_for
-from lrcheck.usercode.routines import REQUIRED, Routine, Sighting, Slot
+from lrcheck.usercode.routines import REQUIRED, Routine, Sighting, Slot, with_preparations
 
 OPTIMISERS = {"minimize", "fmin", "fmin_bfgs", "fmin_cg", "fmin_tnc", "fmin_ncg", "fmin_l_bfgs_b", "fmin_powell"}
 _MOST_PATHS = 5  # through one routine, by its options
@@ -147,8 +147,7 @@ class Trainings:
         changes.sort(key=lambda change: plan.fills[change[0]].role != Role.STRENGTH)
         known, found = {_shape_of(watch) for watch in watches}, []
         for slot, word in changes[:_MOST_OPTIONS]:
-            other = plan.with_settings({slot: word})
-            other = (variants.raised(other, frozenset(self.inventory.fixed)) or [other])[0]
+            other = variants.switched_on(plan.with_settings({slot: word}), frozenset(self.inventory.fixed))
             watch = self._credible(Search(Watch.of(other))).watch
             if watch and not watch.error and (watch.rule or updates.fault(watch)) and _shape_of(watch) not in known:
                 known.add(_shape_of(watch))
@@ -172,6 +171,11 @@ class Trainings:
     def _try_harder(self, routine: Routine, search: Search) -> None:
         """By the answer alone, as code that cannot run at all, or by its loops on their own."""
         meant_as = self.inventory.intent(routine)
+        if not routine.preparations and (prepared := with_preparations(routine, self.inventory.routines)):
+            self._try(prepared)
+            if prepared in self.inventory.judged:
+                self.inventory.accept(routine, [])
+                return
         searches = [*self._softmax_searches[routine], search]
         if solver := next(filter(None, (_reaching_the_optimum(routine, each) for each in searches)), None):
             self.inventory.accept(routine, [solver])

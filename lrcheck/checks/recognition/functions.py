@@ -98,7 +98,7 @@ def _search(name: str, plans: Iterable[Plan], kinds: Sequence[str], declared: bo
         right, others = _classified(name, plan, kinds, first, declared)
         if len(right) > len(found.right):
             found.right, found.doubtful = right, others
-        elif len(found.suspects) < MOST_SUSPECTS and (declared or not plan.contradicts_names):
+        elif len(found.suspects) < MOST_SUSPECTS and (declared or not plan.is_a_long_shot):
             found.suspects += others
     return found
 

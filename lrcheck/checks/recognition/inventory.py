@@ -73,14 +73,20 @@ class Inventory:
             return roles.names_another_model(routine.name, is_softmax=True)
         if why.key in ("other-penalty.l1", "row-weights.classes", "label-coding.smoothed"):
             return True
-        could_be_softmax = (self.has_a_softmax and why.code in ("other-loss", "wrong-link", "wrong-residual")) or (
-            self.has_several_classes and why.code == "unexplained"
-        )
+        could_be_softmax = (
+            self._reaches_a_softmax(routine) and why.code in ("other-loss", "wrong-link", "wrong-residual")
+        ) or (self.has_several_classes and why.code == "unexplained")
         return (
             could_be_softmax
             or roles.names_another_model(routine.own_name)
             or (roles.names_another_model(routine.name) and why.code in ("other-loss", "wrong-link"))
         )
+
+    def _reaches_a_softmax(self, routine: Routine) -> bool:
+        if any(map(roles.names_softmax, (routine.name, *routine.names))):
+            return True
+        takes_probabilities = self.has_a_softmax and not routine.uses_a_sigmoid
+        return takes_probabilities or any(each.code in routine.reach and _sums_exps(each) for each in self.routines)
 
     def plans(
         self, routine: Routine, needs: Sequence[tuple[Role, ...]], sighting: Sighting | None, softmax: bool = False

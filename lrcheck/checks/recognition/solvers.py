@@ -46,6 +46,8 @@ def search(plans: Iterable[Plan]) -> Search:
     seen: set[tuple[object, ...]] = set()
     for plan in islice(plans, MOST_PLANS):
         watch = Watch.of(plan)
+        if _fingerprint(watch) is None and _skips_its_loop(watch):
+            watch = Watch.of(plan := replace(plan, needs_many_rows=True))
         found.attempts.record(plan, watch.error, watch.holds_the_first_gradient(watch.recording.writes[-50:]))
         if (key := _fingerprint(watch)) is None:
             if not seen and plan.has(Role.BUDGET) and updates.fault(watch):
@@ -63,12 +65,16 @@ def search(plans: Iterable[Plan]) -> Search:
         elif plan.seen and (watch.error is None or watch.trajectories):
             found.suspects.insert(0, watch)
             return replace(found, watch=_explained(watch) or interrupted)
-        elif not plan.contradicts_names:
+        elif not plan.is_a_long_shot:
             found.suspects.append(watch)
         if len(seen) >= _MOST_SUSPECTS:
             break
     best = interrupted or (_likeliest_fault(found.suspects) if found.suspects else None)
     return replace(found, watch=best and _with_intercept(best))
+
+
+def _skips_its_loop(watch: Watch) -> bool:
+    return watch.error is None and watch.given is not None and any(not each for each in watch.recording.passes.values())
 
 
 def _likeliest_fault(suspects: list[Watch]) -> Watch | None:

@@ -31,6 +31,15 @@ def raised(plan: Plan, fixed: frozenset[str], only_faint: bool = True) -> tuple[
     return plan.with_settings(changes), listing(dict.fromkeys(f"{slot.name}={RAISED}" for slot in changes))
 
 
+def switched_on(plan: Plan, fixed: frozenset[str]) -> Plan:
+    """For an option that may add a penalty: with its strength above zero, whatever that is called."""
+    if found := raised(plan, fixed):
+        return found[0]
+    zeros = [slot for slot in plan.slots(Role.CONSTANT) if slot.name not in fixed and slot.kind != "global"]
+    zeros = [slot for slot in zeros if type(plan.fills[slot].value) in (int, float) and not plan.fills[slot].value]
+    return plan if strengths(plan, fixed) else plan.with_settings(dict.fromkeys(zeros, RAISED))
+
+
 def raised_functions(parts: list[Part], fixed: frozenset[str]) -> list[Part]:
     """Second looks at the functions, if any has a strength near zero. All get the same, so that they compare."""
     functions = [part for part in parts if isinstance(part, Derivative) and not part.variant]
@@ -46,7 +55,7 @@ def notes(parts: list[Part], fixed: frozenset[str]) -> list[str]:
     tried = {(slot.name, repr(value)) for part in parts for slot, value in part.plan.settings.items()}
     for plan in (part.plan for part in parts if not part.variant):
         for slot, value in plan.settings.items():
-            if plan.fills[slot].invented and plan.fills[slot].role != Role.FLAG:
+            if plan.fills[slot].invented and plan.fills[slot].role not in (Role.FLAG, Role.PATH):
                 invented[f"{slot.name}={value!r}"] = None
             elif slot.name not in fixed:
                 others = [each for each in _alternatives(plan, slot, value) if (slot.name, each) not in tried]
