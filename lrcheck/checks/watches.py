@@ -102,29 +102,11 @@ class Watch:
 
     @cached_property
     def likely_trajectories(self) -> list[Trajectory]:
-        """If the logits are wrong, no weights feed them, and any candidate may be the one."""
-        feeding = [each for each in self.trajectories if each.feeds_the_logits]
-        # The slopes alone feed X @ w, but say nothing where an intercept is added to it.
-        with_intercept = {(each.loop, each.weights.keys[1:]) for each in feeding if each.weights.has_intercept}
-        whole = [each for each in feeding if (each.loop, each.weights.keys) not in with_intercept]
-        return (whole or self.trajectories)[:_MOST_CANDIDATES]
+        return likely(self.trajectories)
 
     @cached_property
     def rule(self) -> Rule | None:
-        """The right formula that fits, if any does. Its step, penalty and rows are not yet judged."""
-        rough = None
-        for rule in filter(_is_credible, rules.rules(self.likely_trajectories)):
-            if rule.exact:
-                return rule
-            rough = rough or rule
-        if self.plan.classes:
-            return rough
-        # Code may model class 0 throughout, with every sign to match.
-        flipped = [
-            replace(each, design=replace(each.design, y=1 - each.design.y)) for each in self.likely_trajectories[:2]
-        ]
-        mirrored = (rules.descent(each.readable()) for each in flipped)
-        return rough or next((rule for rule in mirrored if rule and rule.exact and rule.step > 0), None)
+        return best_rule(self.likely_trajectories)
 
     @cached_property
     def on_more_rows(self) -> Watch | None:
@@ -192,14 +174,12 @@ class Watch:
         return self._strength(rules.L1S)
 
     def _strength(self, terms: tuple[str, ...]) -> float:
-        """A penalty's factor on the summed loss of all the rows."""
         assert self.rule is not None
-        trajectory = self.rule.trajectory
-        return sum(map(self.rule.relative, terms)) * len(trajectory.design.y) / trajectory.batch_size
+        return self.rule.strength(terms)
 
     @property
     def penalizes_intercept(self) -> bool:
-        return bool(self.rule and "ridge on all" in self.rule.shares and "ridge" not in self.rule.shares)
+        return bool(self.rule and self.rule.penalizes_intercept)
 
     @property
     def class_ratio(self) -> float:
@@ -277,6 +257,29 @@ class Watch:
         if self.rule is None or self.reduction is None:
             return None
         return self.rule.step * (self.rule.trajectory.batch_size / rows if self.reduction == "mean" else 1)
+
+
+def likely(candidates: list[Trajectory]) -> list[Trajectory]:
+    """If the logits are wrong, no weights feed them, and any candidate may be the one."""
+    feeding = [each for each in candidates if each.feeds_the_logits]
+    # The slopes alone feed X @ w, but say nothing where an intercept is added to it.
+    with_intercept = {(each.loop, each.weights.keys[1:]) for each in feeding if each.weights.has_intercept}
+    whole = [each for each in feeding if (each.loop, each.weights.keys) not in with_intercept]
+    return (whole or candidates)[:_MOST_CANDIDATES]
+
+
+def best_rule(candidates: list[Trajectory]) -> Rule | None:
+    """The right formula that fits, if any does. Its step, penalty and rows are not yet judged."""
+    rough = None
+    for rule in filter(_is_credible, rules.rules(candidates)):
+        if rule.exact:
+            return rule
+        rough = rough or rule
+    # Code may model class 0 throughout, with every sign to match.
+    binary = [each for each in candidates[:2] if not each.weights.softmax]
+    flipped = [replace(each, design=replace(each.design, y=1 - each.design.y)) for each in binary]
+    mirrored = (rules.descent(each.readable()) for each in flipped)
+    return rough or next((rule for rule in mirrored if rule and rule.exact and rule.step > 0), None)
 
 
 def case_of(trajectory: Trajectory, A: Array, y: Array, w: Array) -> Case:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -122,7 +122,7 @@ class Routine:
 
     @property
     def uses_a_sigmoid(self) -> bool:
-        return bool(self.names & _LOGISTIC_NAMES) or any("sigm" in name.lower() for name in self.names)
+        return names_a_sigmoid(self.names)
 
     @property
     def uses_a_logarithm(self) -> bool:
@@ -402,3 +402,7 @@ def _of_kind(kind: str, values: dict[Slot, Any]) -> dict[str, Any]:
 
 def _same(one: Any, other: float) -> bool:
     return isinstance(one, int | float) and one == other
+
+
+def names_a_sigmoid(names: Iterable[str]) -> bool:
+    return any(name in _LOGISTIC_NAMES or "sigm" in name.lower() for name in names)

@@ -48,6 +48,14 @@ class Rule:
         """A term's share against that of the gradient of one batch."""
         return self.shares.get(term, 0.0) / self.step
 
+    def strength(self, terms: tuple[str, ...]) -> float:
+        """A penalty's factor on the summed loss of all the rows."""
+        return sum(map(self.relative, terms)) * len(self.trajectory.design.y) / self.trajectory.batch_size
+
+    @property
+    def penalizes_intercept(self) -> bool:
+        return "ridge on all" in self.shares and "ridge" not in self.shares
+
 
 class Fit(NamedTuple):
     shares: dict[str, float]

@@ -215,15 +215,19 @@ def _without_ones(matrix: Array) -> tuple[Array, str | None]:
 def trajectories(recording: Recorder, given: Design | None, classes: int = 0) -> Iterator[Trajectory]:
     """Every pairing of a loop, a design and changing variables whose sizes fit. `classes` asks for softmax."""
     for loop, passes in recording.passes.items():
-        if not passes or not (changing := changing_variables(passes)):
-            continue
-        for design in islice(_designs(passes[0], given, classes), _MOST_DESIGNS):
-            start = passes[0].before
-            for weights in (
-                _softmax_weights(start, changing, design, classes) if classes else _weights(start, changing, design)
-            ):
-                if found := follow(loop, design, weights, passes):
-                    yield found
+        yield from in_loop(loop, passes, given, classes)
+
+
+def in_loop(loop: Loop, passes: list[Pass], given: Design | None, classes: int = 0) -> Iterator[Trajectory]:
+    if not passes or not (changing := changing_variables(passes)):
+        return
+    for design in islice(_designs(passes[0], given, classes), _MOST_DESIGNS):
+        start = passes[0].before
+        for weights in (
+            _softmax_weights(start, changing, design, classes) if classes else _weights(start, changing, design)
+        ):
+            if found := follow(loop, design, weights, passes):
+                yield found
 
 
 def follow(loop: Loop, design: Design, weights: Weights, passes: list[Pass]) -> Trajectory | None:
@@ -313,14 +317,14 @@ def _ever_differ(intercepts: Array, changes: bool) -> bool:
 def _designs(first: Pass, given: Design | None, classes: int) -> Iterator[Design]:
     """The data as they were given, then as any variables hold them: rescaled, split or relabelled."""
     values = [*first.after.values(), *first.before.values(), *(write.value for write in first.writes[:200])]
-    labels = [y for value in values if (y := _as_labels(value, classes)) is not None]
+    labels = [y for value in values if (y := as_labels(value, classes)) is not None]
     matrices = [side for value in values if value.ndim == 2 for side in (value, value.T)]
     matrices = [matrix for matrix in matrices if len(matrix) >= max(FEWEST_ROWS, matrix.shape[1] // 2)]
     if given:
         labels.insert(0, given.y)
         matrices.insert(0, given.X)
     pairs = [(matrix, y) for matrix in matrices for y in labels if len(y) == len(matrix)]
-    pairs += [(matrix[:, :-1], y) for matrix in matrices if (y := _as_labels(matrix[:, -1], classes)) is not None]
+    pairs += [(matrix[:, :-1], y) for matrix in matrices if (y := as_labels(matrix[:, -1], classes)) is not None]
     if given:  # a square matrix, such as a penalty's, may end in a column that looks like labels
         pairs = [(matrix, y) for matrix, y in pairs if len(y) == len(given.y) or len(y) > matrix.shape[1] + 1]
     found = set()
@@ -334,7 +338,7 @@ def _designs(first: Pass, given: Design | None, classes: int) -> Iterator[Design
             yield design
 
 
-def _as_labels(value: Array, classes: int) -> Array | None:
+def as_labels(value: Array, classes: int) -> Array | None:
     """Counting from 0, if it holds labels of two classes, or of so many."""
     if classes and (rows := one_hot_rows(value)) is not None:
         return 1.0 * rows.argmax(1) if rows.shape[1] == classes else None

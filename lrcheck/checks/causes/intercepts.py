@@ -53,13 +53,8 @@ def unused(watch: Watch, rule: Rule) -> Cause | None:
     if watch.given and (why := _column_of_zeros(watch, trajectory)):
         return why
     classes = trajectory.weights.softmax
-    left_out = next(f for f in formulas_for(classes) if f.cause == cause("intercept.logits", verb="leaves out"))
-    for other in watch.trajectories:
-        if other.design is trajectory.design and other.weights.keys[1:] == trajectory.weights.keys:
-            wider = follow(other.loop, other.design, other.weights, trajectory.passes)
-            found = wider and rules.descent(replace(wider, batches=trajectory.batches), gradient_of(left_out, classes))
-            if found and found.exact and "intercept" not in found.shares:
-                return located(left_out.cause, found.trajectory)
+    if why := left_out_of_the_logits(trajectory, watch.trajectories):
+        return why
     flags = [slot for slot, value in watch.plan.settings.items() if value is False]
     if any({"intercept", "bias"} & set(words(slot.name).split()) for slot in flags):
         return None
@@ -86,6 +81,19 @@ def _column_of_zeros(watch: Watch, trajectory: Trajectory) -> Cause | None:
         return None
     sites = (site for site, value in watch.recording.writes if value.shape in (X.shape, X.T.shape, (len(X), 1)))
     return cause("intercept.zeros").at(next((site.place for site in sites), None))
+
+
+def left_out_of_the_logits(trajectory: Trajectory, candidates: list[Trajectory]) -> Cause | None:
+    """For a run that fits without an intercept: whether another candidate has one that moves, but is never used."""
+    classes = trajectory.weights.softmax
+    left_out = next(f for f in formulas_for(classes) if f.cause == cause("intercept.logits", verb="leaves out"))
+    for other in candidates:
+        if other.design is trajectory.design and other.weights.keys[1:] == trajectory.weights.keys:
+            wider = follow(other.loop, other.design, other.weights, trajectory.passes)
+            found = wider and rules.descent(replace(wider, batches=trajectory.batches), gradient_of(left_out, classes))
+            if found and found.exact and "intercept" not in found.shares:
+                return located(left_out.cause, found.trajectory)
+    return None
 
 
 def _roles(key: str) -> tuple[Role, ...]:

@@ -21,12 +21,12 @@ _UNEVEN = 70.0  # chi-square on 11 degrees of freedom, which fair draws pass onc
 
 
 def fault(watch: Watch, rule: Rule) -> Cause | None:
-    why = intercepts.shared(rule) or _wrong_shares(rule) or _wrong_rows(watch, rule)
+    why = intercepts.shared(rule) or wrong_shares(rule) or _wrong_rows(watch, rule)
     why = why or intercepts.unused(watch, rule) or _one_pass(watch, rule)
     return why and located(why, rule.trajectory)
 
 
-def _wrong_shares(rule: Rule) -> Cause | None:
+def wrong_shares(rule: Rule) -> Cause | None:
     trajectory, shares = rule.trajectory, rule.shares
     ridge = sum(shares.get(name, 0.0) for name in rules.RIDGES)
     momentum, rows = shares.get("momentum", 0.0), trajectory.batch_size

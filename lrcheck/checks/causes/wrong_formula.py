@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Set
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +21,7 @@ from lrcheck.usercode.bytecode import Loop
 from lrcheck.usercode.roles import Role, roles_for
 from lrcheck.usercode.source import Place
 from lrcheck.usercode.trajectories import Trajectory
+from lrcheck.usercode.watching import Pass
 
 _UPDATES_EXPLAINED = 7
 _MOST_TRAJECTORIES = 4
@@ -29,17 +30,33 @@ _ODD = "by something other than its gradient"
 
 def fault(watch: Watch) -> Cause | None:
     """No right formula fits. That alone is no fault, since the rule may be one that we do not know."""
-    whole = [each.readable() for each in watch.likely_trajectories[:_MOST_TRAJECTORIES]]
-    whole = [each for each in whole if each.before.shape[1] > 1]  # one number's path fits too many formulas
+    if _may_shrink_to_zero(watch.likely_trajectories, watch.plan.routine.names):
+        return None
+    if why := in_updates(watch.likely_trajectories, watch.plan.routine.names):
+        return why
+    return None if watch.plan.classes else _growing_weights(watch) or _still_weights(watch)
+
+
+def in_updates(candidates: list[Trajectory], names: Set[str]) -> Cause | None:
+    """What the moves of the weights show by themselves. `names` are those that the code uses."""
+    whole = [] if _may_shrink_to_zero(candidates, names) else _telling(candidates)
     sampled = [each.readable() for trajectory in whole for each in trajectory.samplings()][:_MOST_TRAJECTORIES]
-    if watch.plan.routine.names & {"sign", "copysign"} and any(not each.after.all() for each in whole):
-        return None  # L1 may be holding weights at zero, by a rule that we do not know
     accounts = [_wrong_formula, _other_labels, _extra_term, _wrong_hessian, _wrong_entries, _other_factor, _uphill]
-    for explain in [_wrong_formula] if watch.plan.classes else accounts:
+    for explain in [_wrong_formula] if any(each.weights.softmax for each in whole) else accounts:
         for trajectory in [*whole, *sampled]:
             if why := explain(trajectory):
                 return located(why, trajectory)
-    return None if watch.plan.classes else _growing_weights(watch) or _still_weights(watch)
+    return None
+
+
+def _telling(candidates: list[Trajectory]) -> list[Trajectory]:
+    """One number's path fits too many formulas."""
+    return [each.readable() for each in candidates[:_MOST_TRAJECTORIES] if each.before.shape[1] > 1]
+
+
+def _may_shrink_to_zero(candidates: list[Trajectory], names: Set[str]) -> bool:
+    """L1 may be holding weights at zero, by a rule that we do not know."""
+    return bool(names & {"sign", "copysign"}) and any(not each.after.all() for each in _telling(candidates))
 
 
 def _wrong_formula(trajectory: Trajectory) -> Cause | None:
@@ -254,15 +271,17 @@ def _growing_weights(watch: Watch) -> Cause | None:
     if not watch.plan.seen:
         return None  # shapes that we guessed can do the same to right code
     sizes = {1, len(watch.case.w) - 1, len(watch.case.w)}
-    for passes in watch.recording.passes.values():
-        for key, before in passes[0].before.items() if passes else ():
-            after = passes[0].after.get(key, before)
-            is_weights = roles_for(key)[:1] in ((Role.W,), (Role.B,))
-            if is_weights and before.size in sizes and after.size > before.size and np.ptp(after) > 0:
-                stays = len(passes) < 2 or passes[1].after.get(key, after).size == after.size
-                sites = [site for site, value in passes[0].writes if site.name == key and value.size == after.size]
-                if stays and sites:
-                    return cause("broadcasting.grows", name=key, before=before.size, after=after.size).at(
-                        sites[0].place
-                    )
+    return next(filter(None, (grown_weights(passes, sizes) for passes in watch.recording.passes.values())), None)
+
+
+def grown_weights(passes: list[Pass], sizes: Container[int]) -> Cause | None:
+    """`sizes` are those that weights may have at the start."""
+    for key, before in passes[0].before.items() if passes else ():
+        after = passes[0].after.get(key, before)
+        is_weights = roles_for(key)[:1] in ((Role.W,), (Role.B,))
+        if is_weights and before.size in sizes and after.size > before.size and np.ptp(after) > 0:
+            stays = len(passes) < 2 or passes[1].after.get(key, after).size == after.size
+            sites = [site for site, value in passes[0].writes if site.name == key and value.size == after.size]
+            if stays and sites:
+                return cause("broadcasting.grows", name=key, before=before.size, after=after.size).at(sites[0].place)
     return None
