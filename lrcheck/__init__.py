@@ -18,14 +18,16 @@ _HOMES = {
     "results": ("InputError",),
     "comparison": ("Comparison", "compare"),
     "fitting": ("ConvergenceWarning", "Fit", "fit"),
+    "runs.report": ("Run", "Runs"),
+    "runs.watching": ("watch", "watch_file"),
     "solvers.run": ("Status",),
     "tables.dataset": ("Dataset", "read_table"),
 }
 _MODULES = ("datasets", "strategies", "testing")
 __all__ = [
     "Comparison", "ConvergenceWarning", "Dataset", "Diagnosis", "Finding", "Fit", "InputError", "LogisticRegression",
-    "Report", "Status", "StopVerdict", "Sweep", "Verdict", "benchmark_suite", "check", "compare", "diagnose", "fit",
-    "load", "read_table", "replay", "sweep",
+    "Report", "Run", "Runs", "Status", "StopVerdict", "Sweep", "Verdict", "benchmark_suite", "check", "compare",
+    "diagnose", "fit", "load", "read_table", "replay", "sweep", "watch", "watch_file",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -43,6 +45,8 @@ if TYPE_CHECKING:
     from lrcheck.estimator import LogisticRegression
     from lrcheck.fitting import ConvergenceWarning, Fit, fit
     from lrcheck.results import InputError
+    from lrcheck.runs.report import Run, Runs
+    from lrcheck.runs.watching import watch, watch_file
     from lrcheck.solvers.run import Status
     from lrcheck.tables.dataset import Dataset, read_table
 else:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, each with its own dashes, so that colour is never the only cue.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777", "#882255")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777", "#882255", "#999933")
 DASHES = ("-", "--", "-.", ":")
 LEGEND_WIDTH, LEGEND_KEY_WIDTH = 90, 6  # in letters
 
@@ -28,6 +28,8 @@ class Curve(NamedTuple):
     updates: Array
     gaps: Array  # the loss above the best possible
     stop: int | None
+    band: tuple[Array, Array] | None = None  # for random runs: four in five lie within it
+    seen: tuple[Array, Array] | None = None  # the updates and the gaps of a run that was watched
 
 
 class Scan(NamedTuple):
@@ -60,6 +62,14 @@ def require_writable(path: Any) -> None:
 def convergence(curves: Sequence[Curve], best: float, path: Any = None) -> Figure:
     figure = _figure(7.5, 4.5)
     _draw_curves(figure.subplots(), curves, best, "Convergence of each method", "iteration")
+    return _saved(figure, path)
+
+
+def runs(curves: Sequence[Curve], path: Any = None) -> Figure:
+    """The gaps are in the mean loss."""
+    figure = _figure(8.5, 5 + len(curves) / 12)
+    _draw_curves(axes := figure.subplots(), curves, 1.0, "Each run", "update")
+    axes.set_ylabel("mean loss above the best possible")
     return _saved(figure, path)
 
 
@@ -120,11 +130,20 @@ def _draw_curves(axes: Axes, curves: Sequence[Curve], best: float, title: str, u
         )
         if np.count_nonzero(np.diff(gaps) > 1e3 * floor) > 100:  # a long oscillation would hide the other curves
             style = {"alpha": 0.45, "zorder": 1}
-        axes.plot(curve.updates, gaps, color=colour, label=curve.label, linewidth=1.3, **style)
+        axes.plot(curve.updates, gaps, color=colour, label=curve.label.replace("$", r"\$"), linewidth=1.3, **style)
+        if curve.band:
+            axes.fill_between(curve.updates, *np.clip(curve.band, floor, 1e30), color=colour, alpha=0.2, linewidth=0)
+        if curve.seen:
+            axes.plot(curve.seen[0], np.clip(curve.seen[1], floor, 1e30), "x", color=colour, markersize=5)
         if curve.stop is not None and curve.stop <= curve.updates[-1]:
             gap = np.exp(np.interp(curve.stop, curve.updates, np.log(gaps)))
             axes.plot(curve.stop, gap, "o", color=colour, markeredgecolor="white", markersize=8, zorder=3)
-    axes.plot([], [], "o", color="grey", label="where it stops")
+    if any(curve.stop is not None for curve in curves):
+        axes.plot([], [], "o", color="grey", label="where it stops")
+    if any(curve.band for curve in curves):
+        axes.fill_between([], [], color="grey", alpha=0.2, linewidth=0, label="four simulated runs in five")
+    if any(curve.seen for curve in curves):
+        axes.plot([], [], "x", color="grey", label="as it was watched")
     axes.set_xscale("symlog", linthresh=1, linscale=0.3)
     axes.set(yscale="log", xlim=(0, None), title=title, xlabel=unit, ylabel="loss above the best possible")
     axes.grid(alpha=0.25)

@@ -57,6 +57,25 @@ def run_to_its_stop(X, y, step, most, **options):
     return Ending(None, start, rises)
 
 
+def batch_excesses(X, y, step, updates, batch_size, sampling, reduction="sum", l2=0.0, runs=300):
+    """The mean loss above the optimum's at the end of many runs on batches, one in each row of a matrix."""
+    A, n, generator = np.c_[np.ones(len(y)), X], len(y), np.random.default_rng(1)
+    ridge, w, batches = np.r_[0, np.full(X.shape[1], l2)], np.zeros((runs, A.shape[1])), []
+    for _ in range(updates):
+        if sampling == "replace":
+            batches = [generator.integers(n, size=(runs, batch_size))]
+        elif not batches:
+            order = (generator.random((runs, n)) * (sampling == "shuffle")).argsort(kind="stable")
+            batches = np.split(order, range(batch_size, n, batch_size), axis=1)
+        rows = batches.pop(0)
+        errors = 1 / (1 + np.exp(-np.einsum("rbj,rj->rb", A[rows], w))) - y[rows]
+        gradient = np.einsum("rb,rbj->rj", errors, A[rows]) + rows.shape[1] / n * ridge * w
+        w = w - step * gradient / (rows.shape[1] if reduction == "mean" else 1)
+    w = np.vstack([w, lrcheck.fit(X, y, l2=l2).weights])
+    losses = np.logaddexp(0, (1 - 2 * y) * (w @ A.T)).sum(1) + w**2 @ ridge / 2
+    return (losses[:-1] - losses[-1]) / n
+
+
 def audit(X, y, step, most=40_000, **options):
     """ "confirmed", "undecided", or "too long" where `most` updates cannot tell. Raises on a wrong claim."""
     found = lrcheck.diagnose(X, y, step, **options)

@@ -15,8 +15,8 @@ from lrcheck.checks.checking import Checker
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-LAYERS = ["cli", "testing estimator", "comparison", "bench", "checks", "diagnosis", "usercode", "fitting",
-          "reference", "solvers", "tables", "strategies datasets plots", "model", "results"]  # fmt: skip
+LAYERS = ["cli", "testing estimator", "comparison", "bench", "runs", "checks", "diagnosis", "usercode",
+          "fitting", "reference", "solvers", "tables", "strategies datasets plots", "model", "results"]  # fmt: skip
 
 
 def blocks(page, language):

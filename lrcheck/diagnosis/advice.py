@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,8 +12,10 @@ from lrcheck.diagnosis.conditioning import can_centre
 from lrcheck.diagnosis.landscape import SKLEARN_L2, Landscape, survey
 from lrcheck.diagnosis.orbit import Plan
 from lrcheck.diagnosis.outcome import Outcome, predict
-from lrcheck.diagnosis.search import AS_NEAR_GAP, LARGE_CELLS, Choice, choose_step
-from lrcheck.diagnosis.wording import percent, ridge_term
+from lrcheck.diagnosis.search import AS_NEAR_GAP, LARGE_CELLS, SAFE_SHARE, Choice, choose_step
+from lrcheck.diagnosis.separable import is_too_large, standing
+from lrcheck.diagnosis.wording import GRADIENTS, percent, ridge_term
+from lrcheck.model.problem import Problem
 from lrcheck.results import counted
 from lrcheck.solvers.run import Status
 
@@ -24,7 +26,7 @@ STAND_IN_TOL = 1e-8  # steps are compared by where they stop, so a run with tol=
 
 @dataclass(frozen=True)
 class Advice:
-    change: str  # "step", "standardize", "ridge" or "newton"
+    change: str  # such as "step", "standardize", "ridge" or "newton"
     message: str
     step: float | None
     iterations: int | None
@@ -32,6 +34,8 @@ class Advice:
 
 def advise(plan: Plan, own_runs: Sequence[Outcome]) -> tuple[Advice, ...]:
     land = plan.land
+    overshoots = land.best.separation and own_runs and all(map(is_too_large, own_runs))
+    steadier = list(_steadier(own_runs[0])) if overshoots else []
     if not plan.descent.tol:
         plan = replace(plan, descent=replace(plan.descent, tol=STAND_IN_TOL))
         own_runs = [predict(plan.with_step(run.plan.shown_step)) for run in own_runs if run.converges_reliably]
@@ -46,12 +50,49 @@ def advise(plan: Plan, own_runs: Sequence[Outcome]) -> tuple[Advice, ...]:
     if worth_a_ridge and not land.problem.l2 and not land.problem.objective.lacks_a_class:
         remedies.append(_ridge(plan, best, unique))
     if unique:
-        count = land.best.run.iterations
-        message = f"Newton's method needs {counted(count, 'iteration')} and no step size."
-        remedies.append(Advice("newton", message, None, count))
+        remedies.append(_newton(land))
     if choice:
         remedies.insert(len(remedies) if _futile(choice.run) else 0, _step(plan, choice, own_runs))
-    return tuple(piece for piece in remedies if piece)
+    return tuple(piece for piece in [*steadier, *remedies] if piece)
+
+
+def remedies_for_the_data(plan: Plan) -> list[Advice]:
+    """For a run on batches: those that need no step."""
+    land = plan.land
+    if land.best.status == Status.CONVERGED:
+        return [_newton(land)]
+    if land.problem.l2 or land.problem.objective.lacks_a_class:
+        return []
+    rows = plan.batches.size if plan.batches and land.problem.reduction == "sum" else 1
+    term = (
+        f"{SKLEARN_L2 * rows / land.objective.total_weight:.3g} * w to each batch's {GRADIENTS[land.problem.reduction]}"
+    )
+    message = f"Add a ridge, l2={SKLEARN_L2:g}. That adds {term}. It makes the optimum finite and unique."
+    return [Advice("ridge", message, None, None)]
+
+
+def _newton(land: Landscape) -> Advice:
+    count = land.best.run.iterations
+    return Advice("newton", f"Newton's method needs {counted(count, 'iteration')} and no step size.", None, count)
+
+
+def _steadier(run: Outcome) -> Iterator[Advice]:
+    """On separated data: what the safe step achieves in as many updates, as the columns are and standardised."""
+    plan = replace(run.plan, descent=replace(run.plan.descent, tol=0.0), max_iter=run.last_update)
+    verb, land = _standardized(plan.land.problem)
+    options = {
+        "step": ("Use", plan),
+        "standardize": (f"{verb} and use", replace(plan, land=land, start=0 * plan.start)),
+    }
+    least = np.inf
+    for change, (opening, changed) in options.items():
+        step = float(f"{SAFE_SHARE * changed.land.safe_step * changed.step_unit:.2g}")
+        if (weights := predict(changed.with_step(step)).weights) is not None:
+            end = standing(changed.land, weights)
+            result = f"as many updates end at a mean loss of {end.loss:.3g}, with {counted(end.wrong, 'row')} wrong"
+            if WORTHWHILE_SPEED_UP * end.loss < least:
+                yield Advice(change, f"{opening} {plan.spelled(step)}: {result}.", step, plan.max_iter)
+            least = end.loss
 
 
 def _step(plan: Plan, choice: Choice, own_runs: Sequence[Outcome]) -> Advice:
@@ -67,14 +108,18 @@ def _step(plan: Plan, choice: Choice, own_runs: Sequence[Outcome]) -> Advice:
     return _piece(plan, "step", opening, choice.run, closing)
 
 
-def _standardizing(plan: Plan, best: Outcome | None) -> Advice | None:
-    problem = plan.land.problem
+def _standardized(problem: Problem) -> tuple[str, Landscape]:
     centre = can_centre(problem)
     objective = problem.objective.with_columns(standardized(problem.objective.design.X, centre))
-    run = _attempt(plan, survey(replace(problem, objective=objective)), "Trying standardised columns")
+    verb = "Standardise the columns" if centre else "Scale the columns to a root mean square of 1"
+    return verb, survey(replace(problem, objective=objective))
+
+
+def _standardizing(plan: Plan, best: Outcome | None) -> Advice | None:
+    verb, land = _standardized(problem := plan.land.problem)
+    run = _attempt(plan, land, "Trying standardised columns")
     if run is None or not _helps(run, best):
         return None
-    verb = "Standardise the columns" if centre else "Scale the columns to a root mean square of 1"
     closing = " The ridge then acts on the new units, so the fit changes." if problem.l2 else ""
     return _piece(plan, "standardize", f"{verb} and use", run, closing)
 
@@ -117,7 +162,7 @@ def _helps(run: Outcome, best: Outcome | None) -> bool:
 
 def _piece(plan: Plan, change: str, opening: str, run: Outcome, closing: str) -> Advice:
     step, count = float(f"{run.plan.shown_step:.14g}"), run.iterations or 0
-    message = f"{opening} step {step:g}: {counted(count, 'update')}"
+    message = f"{opening} {plan.spelled(step)}: {counted(count, 'update')}"
     if plan.max_iter and count > plan.max_iter:
         message += f" (you allow {plan.max_iter:,})"
     if run.miss and not run.miss.near:

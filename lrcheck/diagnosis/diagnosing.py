@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from lrcheck.diagnosis.hovering import predict_run
 from lrcheck.diagnosis.landscape import survey
-from lrcheck.diagnosis.orbit import Plan
-from lrcheck.diagnosis.outcome import predict
+from lrcheck.diagnosis.orbit import SAMPLINGS, Batches, Plan
 from lrcheck.diagnosis.report import Diagnosis, Setting, Sweep
-from lrcheck.model.inputs import require_count, require_number
+from lrcheck.model.inputs import require_choice, require_count, require_number
 from lrcheck.model.labels import ClassWeight
-from lrcheck.model.problem import make_problem
+from lrcheck.model.problem import Problem, make_problem
 from lrcheck.results import InputError
 from lrcheck.solvers.descent import Descent
 
@@ -44,6 +44,8 @@ def sweep(
     sample_weight: Any = None,
     class_weight: ClassWeight = None,
     multiclass: bool = False,
+    batch_size: int | None = None,
+    sampling: str = "shuffle",
 ) -> Sweep:
     """Explain gradient descent at each of several steps."""
     if not isinstance(steps, Iterable):
@@ -62,9 +64,24 @@ def sweep(
         class_weight=class_weight,
         multiclass=multiclass,
     )
-    w = problem.start(start)
+    w, batches = problem.start(start), _batches(problem, batch_size, sampling)
+    if batches and stop_on_rise:
+        raise InputError("stop_on_rise cannot go with batch_size: on small batches the loss rises all the time.")
     with np.errstate(all="ignore"):
-        plan = Plan(survey(problem), descent, w, max_iter)
-    runs = tuple(predict(plan.with_step(step)) for step in steps)
+        plan = Plan(survey(problem), descent, w, max_iter, batches=batches)
+    runs = tuple(predict_run(plan.with_step(step)) for step in steps)
     setting = Setting(plan, runs)
     return Sweep(setting, tuple(Diagnosis(setting, step, run) for step, run in zip(steps, runs)))
+
+
+def _batches(problem: Problem, size: int | None, sampling: str) -> Batches | None:
+    """None if every update takes all the rows."""
+    require_choice("sampling", sampling, SAMPLINGS)
+    if size is None:
+        return None
+    size = require_count("batch_size", size)
+    if size >= problem.objective.rows and sampling != "replace":
+        return None
+    if problem.multiclass:
+        raise InputError("batch_size is for two classes. Leave it out to diagnose softmax on full batches.")
+    return Batches(size, sampling)

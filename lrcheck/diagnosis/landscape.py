@@ -58,6 +58,10 @@ class Landscape:
         with np.errstate(all="ignore"):
             return float(self.objective.loss(w)) / self.problem.divisor
 
+    def excess_loss(self, w: Array) -> float:
+        """The mean loss above the least that is possible."""
+        return max(self.shown_loss(w) * self.problem.divisor - self.best_loss, 0.0) / self.objective.total_weight
+
     @cached_property
     def probe(self) -> Array:
         """A few rows of Z. Their margins measure a move in a way that does not depend on units."""

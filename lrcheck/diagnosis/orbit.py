@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,9 +49,17 @@ MOST_FADING = 4  # the factor by which an oscillation may shrink or grow in one 
 SLIM_CHANCE = 0.01
 
 
+SAMPLINGS = ("shuffle", "replace", "in_order")
+
+
+class Batches(NamedTuple):
+    size: int
+    sampling: str
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """A run to follow, and how hard to try."""
+    """A run to follow, and how hard to try. With batches, `descent` is what its updates do on average."""
 
     land: Landscape
     descent: Descent
@@ -61,14 +70,27 @@ class Plan:
     most_close_calls: float = math.inf  # past this, whoever asked has no use for the run
     exact_until: int = 0  # no jump before this update
     task: str = "Predicting your run"  # for progress messages
+    batches: Batches | None = None
+    step_name: str = ""  # the user's variable
+    step_scale: float = 1.0  # its value, if it is some other multiple of the step on a sum or a mean
+
+    @property
+    def step_unit(self) -> float:
+        """Turns a step on the summed gradient of all the rows into the user's own."""
+        problem = self.land.problem
+        share = self.batches.size / problem.objective.rows if self.batches and problem.reduction == "sum" else 1.0
+        return self.step_scale * problem.divisor / share
 
     @property
     def shown_step(self) -> float:
         """The step under the user's own sum or mean."""
-        return self.descent.step * self.land.problem.divisor
+        return self.descent.step * self.step_unit
+
+    def spelled(self, shown_step: float) -> str:
+        return f"{self.step_name} = {shown_step:g}" if self.step_name else f"step {shown_step:g}"
 
     def with_step(self, shown_step: float) -> Plan:
-        return replace(self, descent=replace(self.descent, step=shown_step / self.land.problem.divisor))
+        return replace(self, descent=replace(self.descent, step=shown_step / self.step_unit))
 
     @property
     def guaranteed(self) -> bool:
@@ -181,6 +203,8 @@ class Orbit:
     def _finished(self) -> bool:
         known = self.arrived or self.land.optimum is None
         stopped = self.fired is not None or (not self.descent.tol and self._at_rest())
+        if self.land.optimum is None and not self.descent.tol:  # nothing but the budget is left to wait for
+            stopped |= self.now >= (self.plan.max_iter or np.inf)
         return (known and stopped) or self.escaped or self.period is not None or self._spent()
 
     def _at_rest(self) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
@@ -46,12 +47,31 @@ def miss_of(land: Landscape, w: Array) -> Miss:
         return Miss(error, distance(land.objective, w, optimum))
 
 
+class Halt(StrEnum):
+    BUDGET = "budget"
+    OWN_RULE = "own_rule"
+    CUT_SHORT = "cut_short"  # by an error, Ctrl-C or a timeout
+
+
+class Ending(NamedTuple):
+    """How a watched run was seen to end."""
+
+    updates: int
+    weights: Array | None
+    halt: Halt
+
+    @property
+    def finite_weights(self) -> Array | None:
+        return self.weights if self.weights is not None and np.isfinite(self.weights).all() else None
+
+
 @dataclass(frozen=True, eq=False)
 class Outcome:
     plan: Plan
     orbit: Orbit
     grounds: Grounds
     sensitive: bool  # whether the smallest change to the run would change where it ends
+    ending: Ending | None = None  # it stands in for the plan's stopping rule
 
     @property
     def verdict(self) -> Verdict:
@@ -68,12 +88,16 @@ class Outcome:
     @property
     def stopped_by_rise(self) -> bool:
         rise, fired = self.orbit.first_rise, self.orbit.fired
+        if self.ending:  # a loop that takes its loss before the update sees a rise one update late
+            return self.ending.halt == Halt.OWN_RULE and rise is not None and 0 <= self.ending.updates - rise <= 1
         if not self.plan.descent.stop_on_rise or rise is None:
             return False
         return rise <= min(np.inf if fired is None else fired, self.plan.max_iter or np.inf)
 
     @property
     def iterations(self) -> int | None:
+        if self.ending:
+            return self.ending.updates if self.ending.halt == Halt.OWN_RULE else None
         count = self.orbit.first_rise if self.stopped_by_rise else self.orbit.fired
         return None if count is None or count > (self.plan.max_iter or count) else count
 
@@ -90,8 +114,14 @@ class Outcome:
     @cached_property
     def weights(self) -> Array | None:
         """Where the run ends."""
+        if self.ending:
+            return self.ending.finite_weights
         with np.errstate(all="ignore"):
             return None if self.last_update is None else self.orbit.weights_at(self.last_update)
+
+    @property
+    def excess_loss(self) -> float | None:
+        return None if self.weights is None else self.plan.land.excess_loss(self.weights)
 
     @cached_property
     def miss(self) -> Miss | None:
@@ -110,7 +140,7 @@ class Outcome:
     @cached_property
     def chance_wait(self) -> float | None:
         """If the rule has not fired on a chaotic run but can: the mean number of updates that this takes."""
-        end_is_certain = self.weights is not None and not self.sensitive
+        end_is_certain = self.ending or (self.weights is not None and not self.sensitive)
         if self.orbit.fired is not None or self.stopped_by_rise or end_is_certain or not self.chaotic:
             return None
         return chance.wait_for_chance_stop(self.orbit)
@@ -148,6 +178,8 @@ class Outcome:
 
     @property
     def stop_verdict(self) -> StopVerdict | None:
+        if self.ending and self.ending.halt != Halt.OWN_RULE:
+            return StopVerdict.BUDGET_EXHAUSTED if self.ending.halt == Halt.BUDGET else None
         if self.iterations is None:
             followed_to_the_end = self.orbit.fired is not None or self.orbit.now >= (self.plan.max_iter or np.inf)
             known = followed_to_the_end or self.never_fires or self.gradient_stays_large
@@ -169,7 +201,7 @@ class Outcome:
     def left_to_its_tolerance(self) -> Outcome:
         """The same run with no budget and no stop on a rise."""
         descent = replace(self.plan.descent, stop_on_rise=False)
-        return replace(self, plan=replace(self.plan, descent=descent, max_iter=None))
+        return replace(self, plan=replace(self.plan, descent=descent, max_iter=None), ending=None)
 
 
 def predict(plan: Plan) -> Outcome:

@@ -11,7 +11,10 @@ import numpy as np
 
 from lrcheck import plots
 from lrcheck.diagnosis import summary, wording
-from lrcheck.diagnosis.advice import Advice, advise
+from lrcheck.diagnosis.advice import Advice, advise, remedies_for_the_data
+from lrcheck.diagnosis.batch_advice import advise_on_batches
+from lrcheck.diagnosis.hovering import Hovering
+from lrcheck.diagnosis.noise import BAND
 from lrcheck.diagnosis.orbit import Plan
 from lrcheck.diagnosis.outcome import Outcome, predict
 from lrcheck.diagnosis.scan import scan
@@ -38,7 +41,30 @@ class Setting:
     @cached_property
     def advice(self) -> tuple[Advice, ...]:
         with np.errstate(all="ignore"):
-            return advise(self.plan, self.runs)
+            if self.plan.batches is None:
+                return advise(self.plan, self.runs)
+            noisy = [run for run in self.runs if isinstance(run, Hovering)]
+            if not noisy:
+                return tuple(remedies_for_the_data(self.plan))
+            return advise_on_batches(min(noisy, key=lambda run: np.inf if run.excess_loss is None else run.excess_loss))
+
+
+def curve(run: Outcome) -> plots.Curve:
+    """Of the mean loss above the best possible. Where a noisy run was not simulated, it descends as on full batches."""
+    points, land = run.orbit.track.points, run.plan.land
+    updates, gaps = points.updates, (points.losses - land.best_loss) / land.objective.total_weight
+    if not isinstance(run, Hovering):
+        return plots.Curve(wording.legend(run), updates, gaps, run.last_update)
+    late = run.course
+    opening = [run.opening] if late.updates[0] else []
+    simulated = np.concatenate([each.updates for each in (*opening, late)])
+    quantiles = np.quantile(np.vstack([each.excesses for each in (*opening, late)]), BAND, axis=1, method="nearest")
+    skipped = (updates > (opening[0].updates[-1] if opening else 0)) & (updates < late.updates[0])
+    skipped &= gaps > np.median(late.excesses[0])
+    order = np.argsort(np.r_[simulated, updates[skipped]], kind="stable")
+    updates = np.r_[simulated, updates[skipped]][order]
+    low, median, high = (np.r_[each, gaps[skipped]][order] for each in quantiles)
+    return plots.Curve(wording.legend(run), updates, median, run.last_update, (low, high))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -54,14 +80,13 @@ class _Findings(Result):
     @property
     def safe_step(self) -> float:
         """Below it, descent without momentum never raises the loss."""
-        land = self._setting.plan.land
-        return land.safe_step * land.problem.divisor
+        return self._setting.plan.land.safe_step * self._setting.plan.step_unit
 
     @property
     def critical_step(self) -> float | None:
         """Above it, the optimum repels. None if the classes are completely separated."""
-        land = self._setting.plan.land
-        step = land.critical_step(self._setting.plan.descent) * land.problem.divisor
+        plan = self._setting.plan
+        step = plan.land.critical_step(plan.descent) * plan.step_unit
         return step if step < np.inf else None
 
     @property
@@ -100,11 +125,11 @@ class _Findings(Result):
     def plot(self, path: Any = None) -> Figure:
         """Each run's loss, beside what happens over a range of steps; saved if `path` is given."""
         plots.require_writable(path)
-        plan, curves = self._setting.plan, []
-        for run in self._outcomes():
-            points = run.orbit.track.points
-            gaps = points.losses / plan.land.problem.divisor - self.optimum_loss
-            curves.append(plots.Curve(wording.legend(run), points.updates, gaps, run.last_update))
+        plan = self._setting.plan
+        if plan.batches and self._outcomes():
+            return plots.runs([curve(run) for run in self._outcomes()], path)
+        per_row = plan.land.objective.total_weight / plan.land.problem.divisor
+        curves = [each._replace(gaps=each.gaps * per_row) for each in map(curve, self._outcomes())]
         thresholds = {"safe step": self.safe_step, "critical step": self.critical_step}
         marks = {name: step for name, step in thresholds.items() if step is not None and step < np.inf}
         return plots.descent(curves, self.optimum_loss, scan(plan, marks), path)
@@ -125,6 +150,7 @@ class _Findings(Result):
             **self._setting.plan.land.problem.options,
             **rule,
             "max_iter": self._setting.plan.max_iter,
+            **dict(zip(("batch_size", "sampling"), self._setting.plan.batches or (None, None))),
             "data": self.data,
             "advice": [asdict(piece) for piece in self.advice],
             "steps": [diagnosis._step_fields() for diagnosis in self._runs()],
@@ -139,9 +165,10 @@ class _Findings(Result):
         if any(run.textbook_failures for run in outcomes):
             parts[-1] += f"\n{wording.STABLE_LOSS}"  # on a line of its own, to be copied
         with np.errstate(all="ignore"):
-            parts.append(summary.weights_table(plan, outcomes))
+            ends = [(f"step {run.plan.shown_step:g}", run.weights) for run in outcomes]
+            parts.append(summary.weights_table(plan.land, plan.start, ends))
             sections = summary.sections(plan)
-        sections += [paragraph(piece.message, " " if i else "Advice:") for i, piece in enumerate(self.advice)]
+        sections += summary.advice_lines([piece.message for piece in self.advice])
         return "\n\n".join(filter(None, [*parts, "\n".join(sections)]))
 
 
@@ -175,7 +202,7 @@ class Diagnosis(_Findings):
     @property
     def iterations_needed(self) -> int | None:
         """The same, without `max_iter` and `stop_on_rise`."""
-        return self._outcome.orbit.fired if self._outcome else None
+        return self._smooth.orbit.fired if self._smooth else None
 
     @property
     def stop_verdict(self) -> StopVerdict | None:
@@ -200,20 +227,28 @@ class Diagnosis(_Findings):
 
     @property
     def excess_loss(self) -> float | None:
-        """How far the mean loss at `weights` is above the optimum's."""
-        if self.loss is None:
-            return None
-        land = self._setting.plan.land
-        return max(self.loss - self.optimum_loss, 0.0) * land.problem.divisor / land.objective.total_weight
+        """How far the mean loss at `weights` is above the optimum's. For random batches, the median over runs."""
+        return self._outcome.excess_loss if self._outcome else None
+
+    @property
+    def excess_band(self) -> tuple[float, float] | None:
+        """With batches: four runs in five end with an excess loss in this range."""
+        end = self._outcome.end if isinstance(self._outcome, Hovering) and self.weights is not None else None
+        return end and (end.low, end.high)
+
+    @property
+    def arrival(self) -> int | None:
+        """With batches: about how many updates the run needs to reach the level at which it hovers."""
+        return self._outcome.arrival if isinstance(self._outcome, Hovering) else None
 
     @property
     def rises(self) -> int | None:
         """How often the loss rises before the run ends."""
-        return self._outcome.rises if self._outcome else None
+        return self._smooth.rises if self._smooth else None
 
     @property
     def period(self) -> int | None:
-        return self._outcome.orbit.period if self._outcome else None
+        return self._smooth.orbit.period if self._smooth else None
 
     @property
     def erratic(self) -> bool:
@@ -228,7 +263,7 @@ class Diagnosis(_Findings):
     @cached_property
     def other_reduction_verdict(self) -> Verdict | None:
         """The verdict on the same step if it multiplied the mean gradient instead of the sum, or the reverse."""
-        if self.step is None:
+        if self.step is None or self._smooth is None or self._smooth.ending:
             return None
         plan = self._setting.plan
         step = self.step / (plan.land.objective.total_weight if self.reduction == "sum" else 1.0)
@@ -236,12 +271,18 @@ class Diagnosis(_Findings):
         task = "Trying your step on the other of the summed and the mean gradient"
         return predict(replace(plan, descent=rule, max_iter=None, effort=ASIDE_EFFORT, task=task)).verdict
 
+    @property
+    def _smooth(self) -> Outcome | None:
+        """The outcome, if the run follows its orbit."""
+        return None if isinstance(self._outcome, Hovering) else self._outcome
+
     def _runs(self) -> Sequence[Diagnosis]:
         return [self] if self._outcome else []
 
     def _asides(self) -> list[str]:
         assert self._outcome is not None
         asides = [wording.textbook_warning(self._outcome), wording.undivided_ridge_warning(self._outcome)]
+        asides.append(wording.batch_loss_warning(self._outcome))
         other = self.other_reduction_verdict
         if other is not None and other not in (self.verdict, Verdict.UNDECIDED):
             name = "mean" if self.reduction == "sum" else "sum"
@@ -252,7 +293,7 @@ class Diagnosis(_Findings):
     def _step_fields(self) -> dict[str, Any]:
         names = ("step", "verdict", "proved", "reason", "iterations", "iterations_needed", "stop_verdict", "error",
                  "rises", "period", "erratic", "nan_update", "other_reduction_verdict", "weights", "loss",
-                 "excess_loss")  # fmt: skip
+                 "excess_loss", "excess_band", "arrival")  # fmt: skip
         return {name: getattr(self, name) for name in names}
 
     def _fields(self) -> dict[str, Any]:

@@ -95,8 +95,7 @@ def _steps(plan: Plan) -> list[float]:
         lowest = min(MOMENTUM_SHARE * safe if descent.momentum else safe, steps[-1])
         coarse = min(int(np.ceil(np.log(steps[-1] / lowest) / np.log(COARSE_RATIO))), MOST_COARSE_STEPS)
         steps.extend(np.geomspace(steps[-1], lowest, coarse + 1)[1:])
-    divisor = land.problem.divisor
-    return sorted({float(f"{step * divisor:.3g}") / divisor for step in steps}, reverse=True)
+    return sorted({float(f"{step * plan.step_unit:.3g}") / plan.step_unit for step in steps}, reverse=True)
 
 
 def _entry(orbit: Orbit, outcome: Outcome | None = None) -> _Entry | None:

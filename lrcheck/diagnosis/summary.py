@@ -1,6 +1,6 @@
 """The tables of a printed diagnosis, and what it says of the data and the set-up."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from lrcheck.diagnosis.conditioning import Conditioning, intercept_index
 from lrcheck.diagnosis.landscape import SKLEARN_L2, Landscape
 from lrcheck.diagnosis.orbit import Plan
 from lrcheck.diagnosis.outcome import Outcome
-from lrcheck.diagnosis.wording import GRADIENTS, HUGE_ERROR, percent, ridge_term
+from lrcheck.diagnosis.wording import DRAWS, GRADIENTS, HUGE_ERROR, percent, ridge_term, two_digits
 from lrcheck.model.arrays import Array
 from lrcheck.reference.optimum import find_optimum
 from lrcheck.results import counted, listing, paragraph, table
@@ -26,16 +26,19 @@ def runs_table(outcomes: Sequence[Outcome]) -> str:
         count = "-" if run.last_update is None else f"{run.last_update:,}"
         error = percent(run.miss.error) if run.miss and run.miss.error < HUGE_ERROR else "-"
         rows.append([f"{run.plan.shown_step:g}", run.stop_verdict or "-", verdict, count, error])
+    if outcomes[0].plan.batches:
+        excesses = ["-" if run.excess_loss is None else two_digits(run.excess_loss) for run in outcomes]
+        rows = [[*row, cell] for row, cell in zip(rows, ["excess loss", *excesses])]
     return table(rows, left=3)
 
 
-def weights_table(plan: Plan, outcomes: Sequence[Outcome]) -> str:
+def weights_table(land: Landscape, start: Array, ends: Sequence[tuple[str, Array | None]]) -> str:
     """Where each run ends, beside the optimum and what scikit-learn aims at: as many weights as fit in a line."""
-    land, problem = plan.land, plan.land.problem
-    points = [(f"step {run.plan.shown_step:g} ends at", run.weights) for run in outcomes if run.weights is not None]
+    problem = land.problem
+    points = [(f"{name} ends at", weights) for name, weights in ends if weights is not None]
     if land.optimum is not None:
         unique = land.best.status == Status.CONVERGED
-        points.append(("the optimum" if unique else "one optimum", land.nearest_optimum(plan.start)))
+        points.append(("the optimum" if unique else "one optimum", land.nearest_optimum(start)))
     if (default := _sklearn_optimum(land)) is not None:
         points.append(("sklearn's default", default))
     if not points:
@@ -54,9 +57,13 @@ def weights_table(plan: Plan, outcomes: Sequence[Outcome]) -> str:
     return text
 
 
-def sections(plan: Plan) -> list[str]:
-    texts = {"Data:": _data(plan.land), "Ridge:": _ridge(plan.land), "Steps:": _steps(plan), "Stop:": _stop(plan)}
-    return [paragraph(text, label) for label, text in texts.items() if text]
+def sections(plan: Plan, labels: Collection[str] = ("Data:", "Ridge:", "Steps:", "Stop:")) -> list[str]:
+    texts = {"Data:": on_the_data(plan.land), "Ridge:": _ridge(plan.land), "Steps:": _steps(plan), "Stop:": _stop(plan)}
+    return [paragraph(text, label) for label, text in texts.items() if text and label in labels]
+
+
+def advice_lines(messages: Sequence[str]) -> list[str]:
+    return [paragraph(message, " " if index else "Advice:") for index, message in enumerate(messages)]
 
 
 def _sklearn_optimum(land: Landscape) -> Array | None:
@@ -70,7 +77,7 @@ def _sklearn_optimum(land: Landscape) -> Array | None:
     return found.run.w if found.status == Status.CONVERGED else None
 
 
-def _data(land: Landscape) -> str:
+def on_the_data(land: Landscape) -> str:
     exists, number = "A unique optimum exists (proved).", land.condition_number
     if number is not None and number < WELL_CONDITIONED:
         return f"{exists} The problem is well conditioned (condition number {number:.3g})."
@@ -110,18 +117,23 @@ def _ridge(land: Landscape) -> str:
 
 
 def _steps(plan: Plan) -> str:
-    land, divisor, reduction = plan.land, plan.land.problem.divisor, plan.land.problem.reduction
-    text = f"For the {GRADIENTS[reduction]} (reduction={reduction}): "
-    text += f"below the safe step {land.safe_step * divisor:.4g} the loss never rises"
+    land, unit, reduction = plan.land, plan.step_unit, plan.land.problem.reduction
+    text = f"For {plan.step_name}: " if plan.step_name else f"For the {GRADIENTS[reduction]} (reduction={reduction}): "
+    text += f"below the safe step {land.safe_step * unit:.4g} the loss never rises"
     if plan.descent.momentum:
         text += " without momentum"
+    if plan.batches:
+        text += " but for the batches' noise"
     if land.final_curvature:
         effect = "the loss oscillates" if land.optimum is None else "a run cannot settle at the optimum"
-        text += f"; above the critical step {land.critical_step(plan.descent) * divisor:.4g} {effect}"
+        text += f"; above the critical step {land.critical_step(plan.descent) * unit:.4g} {effect}"
     return f"{text} (proved)."
 
 
 def _stop(plan: Plan) -> str:
+    if plan.batches:
+        budget = f"After {counted(plan.max_iter, 'update')}" if plan.max_iter else "Never"
+        return f"{budget}. Each update takes {counted(plan.batches.size, 'row')}, {DRAWS[plan.batches.sampling]}."
     reading = "the mean loss changes by" if plan.descent.stop == "loss_change" else "the mean gradient's norm is"
     text = f"When {reading} at most {plan.descent.tol:g}"
     if plan.descent.stop_on_rise:

@@ -7,6 +7,7 @@ class Verdict(StrEnum):
     CONVERGES = "converges"
     DIVERGES = "diverges"  # the optimum repels; the weights stay bounded
     CYCLES = "cycles"  # trapped, though the optimum is stable
+    HOVERS = "hovers"  # the noise of small batches keeps it above the optimum
     BLOWS_UP = "blows_up"
     NO_OPTIMUM = "no_optimum"
     UNDECIDED = "undecided"
@@ -36,6 +37,8 @@ class Grounds(Enum):
     CYCLE = auto()
     UNFINISHED = auto()
     ROUNDING = auto()
+    NOISE = auto()
+    REPELLED_ON_AVERAGE = auto()
 
 
 # The verdict that each supports, and whether it is proved.
@@ -53,4 +56,6 @@ VERDICTS = {
     Grounds.CYCLE: (Verdict.CYCLES, False),
     Grounds.UNFINISHED: (Verdict.UNDECIDED, False),
     Grounds.ROUNDING: (Verdict.UNDECIDED, False),
+    Grounds.NOISE: (Verdict.HOVERS, False),
+    Grounds.REPELLED_ON_AVERAGE: (Verdict.DIVERGES, False),
 }

@@ -2,7 +2,12 @@
 
 from collections.abc import Sequence
 
-from lrcheck.diagnosis.outcome import SOUND_ERROR, Outcome
+import numpy as np
+
+from lrcheck.diagnosis.hovering import Hovering
+from lrcheck.diagnosis.noise import Spread
+from lrcheck.diagnosis.outcome import SOUND_ERROR, Halt, Outcome
+from lrcheck.diagnosis.separable import is_too_large, standing
 from lrcheck.diagnosis.verdicts import Grounds, StopVerdict, Verdict
 from lrcheck.model.problem import Problem
 from lrcheck.results import counted, listing
@@ -11,6 +16,7 @@ PHRASES = {
     Verdict.CONVERGES: "converges",
     Verdict.DIVERGES: "diverges",
     Verdict.CYCLES: "cycles",
+    Verdict.HOVERS: "hovers",
     Verdict.BLOWS_UP: "blows up",
     Verdict.NO_OPTIMUM: "has no optimum to reach",
     Verdict.UNDECIDED: "is undecided",
@@ -20,13 +26,20 @@ STABLE_LOSS = "A stable loss for one row, where p = sigmoid(z) and y is 0 or 1: 
 WELL_BELOW = 0.5  # of the critical step
 TINY_ERROR, HUGE_ERROR = 1e-5, 100  # beyond these, a percentage says nothing
 LIKELY_ENOUGH = 0.01  # a chance worth a sentence
+DRAWS = {"shuffle": "shuffled for each epoch", "replace": "drawn with replacement", "in_order": "in a fixed order"}
 
 
 def story(outcome: Outcome) -> str:
     step, why = f"Step {outcome.plan.shown_step:g}", _why(outcome)
     opening = f"{step} {PHRASES[outcome.verdict]}"
-    if outcome.verdict != Verdict.CONVERGES:
+    if outcome.verdict == Verdict.NO_OPTIMUM:
+        sentences = [f"{opening}.", why, _stopping(outcome), *_on_separated_data(outcome)]
+    elif isinstance(outcome, Hovering):
+        sentences = [f"{opening}.", why, *_hovering(outcome)]
+    elif outcome.verdict != Verdict.CONVERGES:
         sentences = [f"{opening}.", why, _stopping(outcome)]
+    elif outcome.stop_verdict is None and outcome.ending:
+        sentences = [f"{opening}.", why, _stopping(outcome), _without("that", outcome)]
     elif outcome.stopped_by_rise:
         sentences = [
             f"{opening}, but the run is stopped at a harmless first rise in the loss, at update "
@@ -37,7 +50,7 @@ def story(outcome: Outcome) -> str:
     elif outcome.iterations is None and outcome.miss and not outcome.miss.near:
         sentences = [
             f"{step} runs out of updates: after its budget of {outcome.last_update:,}, the weights are still"
-            f"{_where(outcome)} (observed).",
+            f"{where_it_ends(outcome)} (observed).",
             f"It converges, but needs longer. {why}",
             _without("the budget", outcome),
         ]
@@ -45,9 +58,9 @@ def story(outcome: Outcome) -> str:
         sentences = [f"{step} is stopped long before it converges.", _stopping(outcome), why]
     else:
         sentences = [f"{opening}{_rises(outcome)}.", why, _stopping(outcome)]
-    if outcome.sensitive and not outcome.stopped_by_rise and outcome.last_update is not None:
+    if outcome.sensitive and not (outcome.stopped_by_rise or outcome.ending) and outcome.last_update is not None:
         sentences.append("Even rounding can change where this run ends, so yours may differ.")
-    return " ".join(sentences)
+    return " ".join(filter(None, sentences))
 
 
 def legend(outcome: Outcome) -> str:
@@ -58,7 +71,7 @@ def legend(outcome: Outcome) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{_two_digits(100 * share)}%" if share >= TINY_ERROR else f"<{100 * TINY_ERROR:g}%"
+    return f"{two_digits(100 * share)}%" if share >= TINY_ERROR else f"<{100 * TINY_ERROR:g}%"
 
 
 def ridge_term(problem: Problem) -> str:
@@ -101,14 +114,14 @@ def _textbook_warning(when: str) -> str:
 
 def _why(outcome: Outcome) -> str:
     orbit = outcome.orbit
-    land, descent, divisor = orbit.land, orbit.descent, orbit.land.problem.divisor
-    critical = f"the critical step {land.critical_step(descent) * divisor:.4g}"
+    land, descent, unit = orbit.land, orbit.descent, outcome.plan.step_unit
+    critical = f"the critical step {land.critical_step(descent) * unit:.4g}"
     below = f"The step is {'well below' if land.slack(descent) > WELL_BELOW else 'below'} {critical}"
     attracts = f"{below}, so a run that comes near the optimum settles there (proved)"
     match outcome.grounds:
         case Grounds.RIDGE_ON_EVERY_WEIGHT | Grounds.RIDGE_OVERSHOOTS:
             return (
-                f"From step {land.exploding_step(descent) * divisor:.4g} up, the ridge alone overshoots at every "
+                f"From step {land.exploding_step(descent) * unit:.4g} up, the ridge alone overshoots at every "
                 f"update, so the weights grow without bound ({'proved' if outcome.proved else 'observed'})."
             )
         case Grounds.SEPARATED:
@@ -132,7 +145,7 @@ def _why(outcome: Outcome) -> str:
                 f"(proved). The weights stay bounded and {_motion(outcome)} (observed)."
             )
         case Grounds.SAFE_STEP:
-            return f"The step is below the safe step {land.safe_step * divisor:.4g}, so the loss never rises (proved)."
+            return f"The step is below the safe step {land.safe_step * unit:.4g}, so the loss never rises (proved)."
         case Grounds.ALWAYS_NEARER:
             return f"{below}, and every update brings the weights nearer to the optimum (proved)."
         case Grounds.TRAPPED:
@@ -147,6 +160,76 @@ def _why(outcome: Outcome) -> str:
             return f"{attracts}, but this one had not done so in the {_followed(outcome)} (observed)."
         case Grounds.ROUNDING:
             return "The run wanders so wildly that rounding decides whether it finds the optimum (observed)."
+        case Grounds.NOISE:
+            return "Each batch pulls its own way, so at a constant step the run never settles at the optimum."
+        case Grounds.REPELLED_ON_AVERAGE:
+            return f"The step is above {critical}, so it would overshoot the optimum even without the batches' noise."
+
+
+def _hovering(run: Hovering) -> list[str]:
+    if run.level is None or run.settled is None:
+        return []
+    level = f"{'' if run.settled.is_exact else 'very roughly '}{_band(run.level)}"
+    sentences = [f"At the ends of epochs its mean loss stays {level} (observed)."]
+    if run.arrival:
+        epochs = counted(roughly(max(run.arrival / run.ensemble.epoch, 1)), "epoch")
+        sentences.append(f"It gets there after about {counted(roughly(run.arrival), 'update')} ({epochs}).")
+    elif run.verdict == Verdict.HOVERS:
+        sentences.append(f"It had not got there in the {_followed(run)}.")
+    if run.last_update:
+        too_soon = " sooner than that," if run.arrival and not run.has_arrived else ""
+        ending = f"The run {'was cut short' if run.stop_verdict is None else 'ends'}{too_soon} after "
+        ending += counted(run.last_update, "update")
+        if run.ending and run.excess_loss is not None:
+            ending += f", {two_digits(run.excess_loss)} above, and its weights are{where_it_ends(run)}"
+        elif run.end and np.isfinite(run.end.median):
+            ending += f", {_band(run.end)}"
+        sentences.append(f"{ending}.")
+    return sentences
+
+
+def _band(excess: Spread) -> str:
+    text = f"{two_digits(excess.median)} above the optimum's"
+    if two_digits(excess.low) == two_digits(excess.high):
+        return text
+    return f"{text} ({two_digits(excess.low)} to {two_digits(excess.high)} in four runs of five)"
+
+
+def batch_loss_warning(run: Outcome, whose: str = "If your curve shows the loss of each batch, it") -> str:
+    if not isinstance(run, Hovering) or run.level is None:
+        return ""
+    if not run.batch_loss_swing > run.level.high - run.level.low:  # some 2.5 deviations of the loss on all the rows
+        return ""
+    return (
+        f"{whose} swings by about {two_digits(run.batch_loss_swing)} a row, and would at any step, because the rows "
+        "differ. Plot the loss on all the rows to see what the weights do."
+    )
+
+
+def _on_separated_data(outcome: Outcome) -> list[str]:
+    if outcome.weights is None:
+        return []
+    plan, land = outcome.plan, outcome.plan.land
+    start, end = standing(land, plan.start), standing(land, outcome.weights)
+    progress = f"the mean loss goes from {start.loss:.3g} to {end.loss:.3g}"
+    if land.best_loss:
+        progress += f", and its limit is {land.best_loss / land.objective.total_weight:.3g}"
+    rows = counted(int(np.count_nonzero(land.objective.row_weights)), "row")
+    if is_too_large(outcome):
+        times = two_digits(plan.descent.step / land.safe_step)
+        return [
+            f"The step is also too large, at {times} times the safe one: the run is still overshooting when it ends, "
+            f"and {progress}.",
+            f"It gets {end.wrong:,} of {rows} wrong, and its predictions depend on the update at which it stops.",
+        ]
+    blame = "" if outcome.stopped_by_rise else "The step is not too large: "
+    labels = f"It still gets {end.wrong:,} of {rows} wrong" if end.wrong else f"It gets all {rows} right"
+    return [
+        f"{blame}{progress}." if blame else f"By then {progress}.",
+        f"{labels}, and gives {end.confident:,} a probability of 0.99 or more. More updates push the separable rows' "
+        "probabilities on towards 0 and 1, so those and the size of the weights show how long it ran, not how sure "
+        "to be.",
+    ]
 
 
 def _motion(outcome: Outcome) -> str:
@@ -169,16 +252,16 @@ def _rises(outcome: Outcome) -> str:
 def _about(outcome: Outcome) -> str:
     """A count is exact only if no jump came before the run's end."""
     exact = outcome.last_update is not None and outcome.last_update <= outcome.orbit.track.exact_until
-    return "" if exact else "about "
+    return "" if exact or outcome.ending else "about "
 
 
-def _where(outcome: Outcome) -> str:
+def where_it_ends(outcome: Outcome) -> str:
     if outcome.miss is None:
         return ""
     error, distance = outcome.miss
     if error < TINY_ERROR:
         return " at the optimum"
-    errors = f"{_two_digits(distance)} standard errors"
+    errors = f"{two_digits(distance)} standard errors"
     # A share of an optimum that is almost zero would look large when it is not.
     if error >= HUGE_ERROR or (outcome.miss.near and error > SOUND_ERROR):
         return f" {errors} from the optimum"
@@ -188,18 +271,18 @@ def _where(outcome: Outcome) -> str:
 def _without(limit: str, outcome: Outcome) -> str:
     whole = outcome.left_to_its_tolerance()
     if not outcome.plan.descent.tol and (needed := whole.updates_to_come_near):
-        rounded = counted(int(float(f"{needed:.2g}")), "update")
+        rounded = counted(roughly(needed), "update")
         return f"Without {limit} it would come within {SOUND_ERROR:.0%} in about {rounded} (observed)."
     if whole.iterations is None:
         return f"Without {limit} it would still be running after the {_followed(outcome)} (observed)."
     count = counted(whole.iterations, "update")
     if whole.miss and whole.miss.far:
-        return f"Without {limit} it would have stopped after about {count}, still{_where(whole)} (observed)."
+        return f"Without {limit} it would have stopped after about {count}, still{where_it_ends(whole)} (observed)."
     return f"Without {limit} it would have finished in about {count} (observed)."
 
 
 def _stopping(outcome: Outcome) -> str:
-    count, where = outcome.iterations, _where(outcome)
+    count, where = outcome.iterations, where_it_ends(outcome)
     if count is None:
         return _not_stopping(outcome)
     if outcome.stopped_by_rise:
@@ -220,6 +303,9 @@ def _stopping(outcome: Outcome) -> str:
 
 def _not_stopping(outcome: Outcome) -> str:
     budget, wait = outcome.plan.max_iter, outcome.chance_wait
+    if outcome.ending and outcome.ending.halt == Halt.CUT_SHORT:
+        where = where_it_ends(outcome)
+        return f"The run was cut short after {counted(outcome.ending.updates, 'update')}{where and f',{where}'}."
     if outcome.stop_verdict is None:
         ending = f"The stopping rule did not end the run in the {_followed(outcome)}, but may do so later (observed)."
     elif budget is None:
@@ -228,7 +314,7 @@ def _not_stopping(outcome: Outcome) -> str:
     else:
         ending = f"The run uses its whole budget of {counted(budget, 'update')}"
         if outcome.miss:
-            ending += f", and ends{_where(outcome)}"
+            ending += f", and ends{where_it_ends(outcome)}"
         ending += " (observed)."
     if wait is not None and (budget is None or budget > LIKELY_ENOUGH * wait):
         odds = counted(int(float(f"{max(wait, 1):.1g}")), "update")
@@ -239,5 +325,9 @@ def _not_stopping(outcome: Outcome) -> str:
     return ending
 
 
-def _two_digits(number: float) -> str:
+def roughly(count: float) -> int:
+    return round(float(f"{count:.2g}"))
+
+
+def two_digits(number: float) -> str:
     return f"{number:,.0f}" if 10 <= number < 1e6 else f"{number:.2g}"

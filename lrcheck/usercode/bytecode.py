@@ -3,6 +3,8 @@
 Bytecode serves where the source cannot, since a function typed at a prompt has none.
 """
 
+import __future__
+
 import dis
 import inspect
 from collections import defaultdict
@@ -15,6 +17,7 @@ from typing import Any, NamedTuple
 
 from lrcheck.usercode.source import Place, is_users, is_users_class
 
+LAZY_ANNOTATIONS: int = __future__.annotations.compiler_flag
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _NO_WAY_ON = ("RETURN_", "RAISE_", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD")
 _CACHED = 4096
@@ -166,7 +169,8 @@ def reach(code: CodeType, namespace: Mapping[str, Any], owner: type | None, scop
         found += nested(current)
         names = {name for inner in nested(current) for name in inner.co_names}
         visible = {**home, **scope} if home is namespace else home
-        values = [visible[name] for name in sorted(names) if name in visible]
+        own = {*current.co_varnames, *current.co_cellvars, *current.co_freevars} if current is code else set()
+        values = [visible[name] for name in sorted(names | (own & scope.keys())) if name in visible]
         holders = [value if isinstance(value, ModuleType | type) else type(value) for value in values]
         callees: list[tuple[Any, type | None]] = [(value, None) for value in values]
         for holder in filter(_holds_users_code, [*holders, cls]):

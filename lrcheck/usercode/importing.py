@@ -4,7 +4,7 @@ import builtins
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -22,6 +22,7 @@ from lrcheck.usercode.watching import unwatched
 DISPLAY = {"matplotlib", "mpl_toolkits", "pylab", "seaborn", "plotly", "IPython", "tkinter", "tqdm", "streamlit"}
 _LEVELS_WITHOUT_REPOSITORY = 3
 _MOST_FILES = 20_000
+_OWN_PATH = frozenset(sys.path)  # any other entry is one that the author's code added
 
 
 def _first_argument(first: Any = None, *arguments: Any, **options: Any) -> Any:
@@ -80,12 +81,18 @@ class _ProgressBar(Absent):
 class Importer:
     """`run` executes one of the author's files in a module. None of them enters `sys.modules` under its own name."""
 
-    def __init__(self, main: Path, run: Callable[[Path], ModuleType]) -> None:
-        self.main, self._run = main, run
+    def __init__(
+        self,
+        main: Path,
+        run: Callable[[Path], ModuleType],
+        stand_ins: Collection[str] = DISPLAY,
+        math: ModuleType = old_numpy.MATH,
+    ) -> None:
+        self.main, self._run, self._stand_ins, self._math = main, run, stand_ins, math
         self.absent: set[str] = set()
         folders = list(main.parents)
-        self._repository = next((folder for folder in folders if (folder / ".git").exists()), None)
-        count = folders.index(self._repository) + 1 if self._repository else _LEVELS_WITHOUT_REPOSITORY
+        self.repository = next((folder for folder in folders if (folder / ".git").exists()), None)
+        count = folders.index(self.repository) + 1 if self.repository else _LEVELS_WITHOUT_REPOSITORY
         self.folders = folders[:count]
 
     @cached_property
@@ -93,11 +100,16 @@ class Importer:
         """The files of the repository, or without one, of the file's own folder."""
 
         def walk() -> Iterator[Path]:
-            for folder, subfolders, names in os.walk(self._repository or self.main.parent):
+            for folder, subfolders, names in os.walk(self.repository or self.main.parent):
                 subfolders[:] = sorted(name for name in subfolders if name[0] != "." and name != "site-packages")
                 yield from (Path(folder, name) for name in sorted(names))
 
         return list(islice(walk(), _MOST_FILES))
+
+    def builtins(self) -> dict[str, Any]:
+        """For the author's modules: they import through this, and have what a notebook has."""
+        shell = {"display": Absent("IPython"), "get_ipython": Absent("IPython"), "exit": sys.exit, "input": _no_input}
+        return {**vars(builtins), **old_numpy.HELPERS, **shell, "__import__": self}
 
     def locate(self, name: str, level: int, importer: Path) -> Path | None:
         """The author's file or folder that an import starts from, if it names one."""
@@ -106,11 +118,12 @@ class Importer:
         top = name.partition(".")[0]
         if _is_installed(top):
             return None
-        for folder in [importer.parent, *self.folders]:
+        added = [Path(entry).resolve() for entry in sys.path if entry not in _OWN_PATH]
+        for folder in [importer.parent, *self.folders, *added]:
             if (found := _module_path(folder, name)) and found != importer:
                 return folder
         tail = Path(*name.split(".")).with_suffix(".py").parts
-        for file in self.nearby_files if self._repository else ():
+        for file in self.nearby_files if self.repository else ():
             if file.parts[-len(tail) :] == tail and file != importer:
                 return file.parents[len(tail) - 1]
         return None
@@ -120,14 +133,15 @@ class Importer:
     ) -> Any:
         top = name.partition(".")[0]
         if name == "math":
-            return old_numpy.MATH
+            return self._math
         importer = Path((home or {}).get("__file__", self.main))
         if folder := self.locate(name, level, importer):
             return self._own_module(folder, name, fromlist or ())
         if fromlist and "*" in fromlist and name in ("numpy", "pylab", "numpy.matlib"):
             home.update(old_numpy.STARRED)
-            return np
-        if top in DISPLAY or level:
+            if name != "pylab" or name in self._stand_ins:
+                return np
+        if top in self._stand_ins or level:
             return Absent(top)
         try:
             with unwatched(), unguarded():
@@ -155,6 +169,10 @@ class Importer:
 
     def _load(self, path: Path) -> ModuleType:
         return self._run(path / "__init__.py" if path.is_dir() else path)
+
+
+def _no_input(prompt: object = "") -> str:
+    raise EOFError("nobody is there to answer input()")
 
 
 def _module_path(folder: Path, name: str) -> Path | None:

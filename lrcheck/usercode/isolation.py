@@ -12,7 +12,7 @@ import tempfile
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent import futures
 from functools import cache
 from multiprocessing.pool import ThreadPool
@@ -32,6 +32,10 @@ _CHANGES_PATHS = {
 _REACHES_OUT = {
     "os.system", "os.exec", "os.spawn", "os.startfile", "subprocess.Popen", "socket.getaddrinfo", "webbrowser.open",
 }  # fmt: skip
+
+
+class Protected(PermissionError):
+    """The code tried to change a protected folder."""
 
 
 class _Muted:
@@ -70,8 +74,11 @@ def isolated() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def in_scratch_folder() -> Iterator[Path]:
-    """Work in an empty folder. This thread may change no file outside it, start no program and fetch nothing."""
+def in_scratch_folder(protected: Sequence[Path] = ()) -> Iterator[Path]:
+    """Work in an empty folder. This thread may change no file outside it, start no program and fetch nothing.
+
+    If some folders are `protected`, it may do anything but change those.
+    """
     _install_guard()
     with _ONE_AT_A_TIME, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
         scratch, outer = Path(name).resolve(), getattr(_local, "scratch", None)
@@ -84,7 +91,7 @@ def in_scratch_folder() -> Iterator[Path]:
             replaced(multiprocessing, Pool=ThreadPool),
             replaced(futures, ProcessPoolExecutor=futures.ThreadPoolExecutor),
         ):
-            _local.scratch = scratch
+            _local.scratch, _local.protected = scratch, protected
             try:
                 yield scratch
             finally:
@@ -126,10 +133,15 @@ def _install_guard() -> None:
 def _guard(event: str, arguments: tuple[Any, ...]) -> None:
     if (scratch := getattr(_local, "scratch", None)) is None:
         return
-    if event in _REACHES_OUT or (event == "socket.connect" and isinstance(arguments[1], tuple)):
+    reaches_out = event in _REACHES_OUT or (event == "socket.connect" and isinstance(arguments[1], tuple))
+    if reaches_out and not _local.protected:
         raise PermissionError("a check starts no program and opens no connection")
     writes = event == "open" and arguments[2] & _WRITING
     for path in arguments[: 1 if writes else _CHANGES_PATHS.get(event, 0)]:
         name = os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else os.devnull
-        if name != os.devnull and not Path(name).resolve().is_relative_to(scratch):
+        if name == os.devnull or (target := Path(name).resolve()).is_relative_to(scratch):
+            continue
+        if not _local.protected:
             raise PermissionError(f"a check changes no file, such as {name}")
+        if any(map(target.is_relative_to, _local.protected)):
+            raise Protected(f"lrcheck changes nothing in your folder, such as {name}")

@@ -1,12 +1,8 @@
 """A user's file, run as far as the model needs: its definitions, its loops and its own calls."""
 
-import __future__
-
 import ast
-import builtins
 import copy
 import os
-import shutil
 import sys
 import time
 from collections import defaultdict
@@ -15,14 +11,16 @@ from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 from lrcheck.results import InputError
 from lrcheck.usercode import old_numpy, outline, source
-from lrcheck.usercode.importing import Absent, Importer
+from lrcheck.usercode.bytecode import LAZY_ANNOTATIONS
+from lrcheck.usercode.importing import Importer
 from lrcheck.usercode.isolation import in_scratch_folder, isolated
+from lrcheck.usercode.mirror import mirror, named_files
 from lrcheck.usercode.source import Statement
 from lrcheck.usercode.values import kept
 from lrcheck.usercode.watching import Call, CallLog, unwatched
@@ -75,8 +73,7 @@ class Program:
         self.supplied: list[str] = []
         self._modules: dict[Path, ModuleType] = {}
         self._seconds_left = FILE_SECONDS
-        self._builtins = {**vars(builtins), **old_numpy.HELPERS, "__import__": self.importer, "input": _no_input}
-        self._builtins |= {"display": Absent("IPython"), "get_ipython": Absent("IPython"), "exit": sys.exit}
+        self._builtins = self.importer.builtins()
         self.namespace = vars(self._new_module(self.path))
         self._refuse_python_2()
         with self.running():
@@ -113,29 +110,13 @@ class Program:
     def running(self) -> Iterator[None]:
         """The surroundings in which any of the file's code runs."""
         with isolated(), in_scratch_folder() as scratch, old_numpy.aliases_supplied():
-            top = self.importer.folders[-1]
-            for file in self._named_files:
-                (target := scratch / file.relative_to(top)).parent.mkdir(parents=True, exist_ok=True)
-                with suppress(OSError):
-                    shutil.copyfile(file, target)
-            (folder := scratch / self.path.parent.relative_to(top)).mkdir(parents=True, exist_ok=True)
+            folder = mirror(self._named_files, self.importer.folders[-1], scratch, self.path.parent)
             with chdir(folder):
                 yield
 
     @cached_property
     def _named_files(self) -> list[Path]:
-        """The data that the file names, to be read from a copy."""
-        texts = {node.value for node in self._nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
-        texts = {text for text in texts if "." in text and len(text) < 300 and text.isprintable()}
-        names = {PureWindowsPath(text).name for text in texts}
-        files = {file for file in self.importer.nearby_files if file.name in names} if names else set()
-        files |= {Path(os.path.normpath(self.path.parent / text)) for text in texts}
-        chosen, room = [], COPIED_BYTES
-        for file in sorted(files):
-            if file.is_relative_to(self.importer.folders[-1]) and os.path.isfile(file) and file.stat().st_size <= room:
-                chosen.append(file)
-                room -= file.stat().st_size
-        return chosen
+        return named_files(self._nodes, self.path.parent, self.importer, COPIED_BYTES)
 
     def loops_inside(self, function: Statement, arguments: dict[str, Any]) -> list[LooseLoop]:
         """Run a function's body as if it were the top level, for one that loads its own data."""
@@ -242,10 +223,6 @@ class Program:
                     raise source.python_2(source.Place.of(statement.filename, node.lineno))
 
 
-def _no_input(prompt: object = "") -> str:
-    raise EOFError("nobody is there to answer input()")
-
-
 class _Loosen(ast.NodeTransformer):
     """A print that fails stops nothing, and a `return` that was lifted out of its function ends the statement."""
 
@@ -272,6 +249,5 @@ def _compiled(statement: Statement) -> CodeType:
     node = old_numpy.AcceptOneElementArrays().visit(_Loosen().visit(copy.deepcopy(statement.node)))
     module = ast.fix_missing_locations(ast.Module([node], []))
     # Annotations stay unevaluated, since they may name what an absent package holds.
-    flags: int = __future__.annotations.compiler_flag
-    code: CodeType = compile(module, statement.filename, "exec", flags, dont_inherit=True)
+    code: CodeType = compile(module, statement.filename, "exec", LAZY_ANNOTATIONS, dont_inherit=True)
     return code

@@ -72,7 +72,12 @@ def is_users(filename: str) -> bool:
     in_library = filename.startswith(_LIBRARIES) or not {"site-packages", "dist-packages"}.isdisjoint(
         Path(filename).parts
     )
-    return not in_library and not filename.startswith(f"{_PACKAGE}{Path('/')}")
+    return not in_library and not is_lrchecks(filename)
+
+
+@cache
+def is_lrchecks(filename: str) -> bool:
+    return filename.startswith(f"{_PACKAGE}{Path('/')}")
 
 
 def is_users_frame(frame: FrameType) -> bool:

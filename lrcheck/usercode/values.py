@@ -1,6 +1,8 @@
 """The numbers inside a user's values, whatever holds them."""
 
 import copy
+import math
+from argparse import Namespace
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from types import SimpleNamespace
@@ -18,13 +20,15 @@ _DEPTH = 3
 _MOST_MEMBERS = 12
 
 
-def numbers(value: Any) -> Array | None:
+def numbers(value: Any, most_cells: int = MAX_CELLS) -> Array | None:
     """The value as an array of floats, if it holds nothing else."""
     if isinstance(value, float | np.floating | np.integer):
         return np.array(value, float)
     kind = type(value)
     with suppress(Exception):  # conversions run the user's and other libraries' code
-        if hasattr(kind, "detach"):
+        if _cells(value) > most_cells:
+            return None
+        if hasattr(kind, "detach") and hasattr(kind, "shape"):  # a tensor; an open file must not be detached
             value = value.detach().cpu().numpy()
         elif hasattr(kind, "toarray"):
             value = value.toarray()
@@ -33,16 +37,27 @@ def numbers(value: Any) -> Array | None:
         array = np.asarray(value)
         if array.dtype.kind == "O" and any(cell is None or isinstance(cell, str) for cell in array.flat):
             return None
-        if array.dtype.kind in "biufO" and 0 < array.size <= MAX_CELLS:
+        if array.dtype.kind in "biufO" and 0 < array.size <= most_cells:
             return array.astype(float, copy=array.size <= COPIED_CELLS)
     return None
 
 
+def _cells(value: Any) -> int:
+    """Roughly, and without converting it."""
+    if isinstance(value, list | tuple):
+        return len(value) * _cells(value[0]) if value else 0
+    return math.prod(value.shape) if hasattr(type(value), "shape") else 1
+
+
 def leaves(
-    value: Any, key: str = "", attributes: Collection[str] | None = None, depth: int = _DEPTH
+    value: Any,
+    key: str = "",
+    attributes: Collection[str] | None = None,
+    depth: int = _DEPTH,
+    most_cells: int = MAX_CELLS,
 ) -> Iterator[tuple[str, Array]]:
     """Each array or number in the value, under the expression that gives it, such as `self.params['w']`."""
-    if (array := numbers(value)) is not None:
+    if (array := numbers(value, most_cells)) is not None:
         yield key, array
         if not isinstance(value, list | tuple):
             return
@@ -61,12 +76,12 @@ def leaves(
     elif is_users_object(value):
         members = {f".{name}": item for name, item in vars(value).items() if attributes is None or name in attributes}
     for suffix, member in members.items():
-        yield from leaves(member, key + suffix, None, depth - 1)
+        yield from leaves(member, key + suffix, None, depth - 1, most_cells)
 
 
 def is_users_object(value: Any) -> bool:
     kind = value if isinstance(value, type) else type(value)
-    return (kind is SimpleNamespace or is_users_class(kind)) and hasattr(value, "__dict__")
+    return (kind in (SimpleNamespace, Namespace) or is_users_class(kind)) and hasattr(value, "__dict__")
 
 
 def kept(value: Any) -> Any:

@@ -16,7 +16,7 @@ from lrcheck.model.arrays import Array
 from lrcheck.usercode import bytecode
 from lrcheck.usercode.bytecode import Loop
 from lrcheck.usercode.source import Place, is_users_frame
-from lrcheck.usercode.values import kept, leaves
+from lrcheck.usercode.values import MAX_CELLS, kept, leaves
 
 Snapshot = dict[str, Array]
 Trace = Callable[[FrameType, str, Any], Any]
@@ -62,6 +62,29 @@ class Pass:
         values = [value.ravel()[:_NUMBERS_SEARCHED] for _, value in self.writes[:_NUMBERS_SEARCHED]]
         sizes = np.abs(np.concatenate([np.zeros(0), *values]))
         return np.sort(np.r_[sizes, np.abs(np.log(sizes / (1 - sizes)))])
+
+
+class LineWrites:
+    """Tells what a line that has just run wrote. `largest_changed` bounds the cells of what it may change in place."""
+
+    def __init__(self, largest_changed: int = MAX_CELLS) -> None:
+        self._largest_changed = largest_changed
+        self._latest: dict[str, bytes] = {}
+
+    def of(self, frame: FrameType, line: int, event: str, argument: Any) -> Iterator[Write]:
+        for key, array in self._values(frame, line, event, argument) if line else ():
+            self._latest[key] = array.tobytes() if array.size <= self._largest_changed else b""
+            yield Write(Site(frame.f_code.co_filename, line, key), array)
+
+    def _values(self, frame: FrameType, line: int, event: str, argument: Any) -> Iterator[tuple[str, Array]]:
+        if effects := bytecode.line_effects(frame.f_code).get(line):
+            for name in sorted(effects.assigns):
+                yield from leaves(variable(frame, name), name, attributes=())
+            for name in sorted(effects.mentions - effects.assigns) if effects.mutates else ():
+                values = leaves(variable(frame, name), name, effects.attributes, most_cells=self._largest_changed)
+                yield from ((key, array) for key, array in values if self._latest.get(key) != array.tobytes())
+        if event == "return":
+            yield from leaves(argument, "return", attributes=())
 
 
 class Call(NamedTuple):
@@ -252,7 +275,7 @@ class Recorder(LoopTracer):
         self.passes: defaultdict[Loop, list[Pass]] = defaultdict(list)
         self.writes: list[Write] = []
         self._passes_kept, self._longest, self._nudge = passes_kept, longest, nudge
-        self._latest: dict[str, bytes] = {}
+        self._lines = LineWrites()
         self._entries: dict[CodeType, _Round] = {}
 
     def enter(self, frame: FrameType) -> Trace:
@@ -287,24 +310,8 @@ class Recorder(LoopTracer):
             self.came_round(frame, current)  # it left in its first pass, which is all there is to see
 
     def after_line(self, frame: FrameType, line: int, event: str, argument: Any) -> None:
-        code = frame.f_code
-        if len(self.writes) >= _WRITES_KEPT or not line:
-            return
-        if effects := bytecode.line_effects(code).get(line):
-            for name in sorted(effects.assigns):
-                for key, array in leaves(_variable(frame, name), name, attributes=()):
-                    self._write(Site(code.co_filename, line, key), array)
-            for name in sorted(effects.mentions - effects.assigns) if effects.mutates else ():
-                for key, array in leaves(_variable(frame, name), name, effects.attributes):
-                    if self._latest.get(key) != array.tobytes():
-                        self._write(Site(code.co_filename, line, key), array)
-        if event == "return":
-            for key, array in leaves(argument, "return", attributes=()):
-                self._write(Site(code.co_filename, line, key), array)
-
-    def _write(self, site: Site, array: Array) -> None:
-        self._latest[site.name] = array.tobytes()
-        self.writes.append(Write(site, array))
+        if len(self.writes) < _WRITES_KEPT:
+            self.writes += self._lines.of(frame, line, event, argument)
 
 
 class Follower(LoopTracer):
@@ -341,12 +348,16 @@ class Follower(LoopTracer):
         if current.loop == self._loop:
             self.last = self.snapshot(frame)
         if current.trains and not (at_header and current.loop.counts):
-            counts = [float(value) for value in self.first.values() if value.ndim == 0]
-            counts += [value for value in bytecode.constants(frame.f_code) if isinstance(value, int | float)]
-            used_up = any(count > 2 and count % 1 == 0 and abs(current.passes - count) <= 1 for count in counts)
-            self.stopped_itself |= not used_up
+            self.stopped_itself |= not is_a_budget(current.passes, self.first, frame.f_code)
 
 
-def _variable(frame: FrameType, name: str) -> Any:
+def is_a_budget(passes: int, variables: Snapshot, code: CodeType) -> bool:
+    """Whether a variable or a constant holds the number of passes that a loop made."""
+    counts = [float(value) for value in variables.values() if value.ndim == 0]
+    counts += [value for value in bytecode.constants(code) if isinstance(value, int | float)]
+    return any(count > 2 and count % 1 == 0 and abs(passes - count) <= 1 for count in counts)
+
+
+def variable(frame: FrameType, name: str) -> Any:
     variables = frame.f_locals
     return variables[name] if name in variables else frame.f_globals.get(name)

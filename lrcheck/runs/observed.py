@@ -1,0 +1,216 @@
+"""What a watched run was seen to do, as the numbers that a diagnosis takes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lrcheck.checks.conventions import tidy
+from lrcheck.diagnosis.orbit import Batches
+from lrcheck.diagnosis.outcome import Ending
+from lrcheck.model.arrays import Array
+from lrcheck.model.problem import Problem, make_problem
+from lrcheck.runs import batches
+from lrcheck.runs.reading import Reading
+from lrcheck.runs.watcher import Followed
+from lrcheck.usercode import rules
+from lrcheck.usercode.source import Place
+from lrcheck.usercode.trajectories import Trajectory
+
+SAME_MOVE = 1e-3  # relative; room for a clipped probability or a padded logarithm
+FAINT_RIDGE = 1e-7  # against the gradient
+_MODELLED_TERMS = {"gradient", "momentum", "class 1", *rules.RIDGES}
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    _followed: Followed
+
+    @property
+    def reading(self) -> Reading:
+        assert self._followed.reading is not None
+        return self._followed.reading
+
+    @property
+    def left_at(self) -> Place | None:
+        return self._followed.left_at
+
+    @cached_property
+    def start(self) -> Array:
+        start = self.reading.weights_in(self.reading.record.first[0].before)
+        return self.reading.trajectory.before[0] if start is None else start
+
+    @cached_property
+    def ending(self) -> Ending:
+        followed, place, loop = self._followed, self.reading.place, self.reading.record.loop
+        is_in_the_loop = (place.file, place.cell) == (loop.place.file, loop.place.cell) and place.line <= loop.last_line
+        left_before_updating = is_in_the_loop and 0 < followed.last_line < place.line
+        return Ending(max(followed.passes - left_before_updating, 1), followed.weights, followed.halt)
+
+    @cached_property
+    def path(self) -> tuple[Array, Array]:
+        """The updates after which the weights were seen, and those weights."""
+        record = self.reading.record
+        passes = dict(enumerate(record.first, 1)) | record.later
+        seen = {number: self.reading.weights_in(each.after) for number, each in passes.items()}
+        seen = {0: self.start} | seen | {self.ending.updates: self.ending.weights}
+        known = {number: w for number, w in seen.items() if w is not None and number <= self.ending.updates}
+        return np.array(list(known)), np.array(list(known.values()))
+
+    @property
+    def method(self) -> str | None:
+        """None if no rule that we know fits."""
+        return self.reading.rule.method if self.reading.rule else None
+
+    @property
+    def step_on_sum(self) -> float | None:
+        """The first, if it varies."""
+        if (rule := self.reading.rule) is None:
+            return None
+        if (variable := self.reading.step_variable) and variable.reduction:  # it holds the exact value
+            divisor = rule.trajectory.batch_size if variable.reduction == "mean" else 1
+            return tidy(float(np.sign(rule.step)) * variable.value / divisor, 1e-15)
+        return self._tidy(rule.step)
+
+    @property
+    def reduction(self) -> str:
+        variable = self.reading.step_variable
+        return (variable and variable.reduction) or "sum"
+
+    @property
+    def momentum(self) -> float:
+        return self._tidy(self.reading.rule.shares.get("momentum", 0.0)) if self.reading.rule else 0.0
+
+    @property
+    def l2(self) -> float | None:
+        if (rule := self.reading.rule) is None:
+            return None
+        is_faint = sum(map(rule.relative, rules.RIDGES)) < FAINT_RIDGE  # so known to fewer digits
+        return tidy(rule.strength(rules.RIDGES), 1e-2) if is_faint else self._tidy(rule.strength(rules.RIDGES))
+
+    @property
+    def l1(self) -> float | None:
+        return self._tidy(self.reading.rule.strength(rules.L1S)) if self.reading.rule else None
+
+    @property
+    def class_ratio(self) -> float:
+        return self._tidy(1 + self.reading.rule.relative("class 1")) if self.reading.rule else 1.0
+
+    @cached_property
+    def batches(self) -> Batches | None:
+        reading, record = self.reading, self.reading.record
+        if reading.trajectory.batches is None:
+            return None
+        passes = dict(enumerate(record.first, 1)) | record.later
+        restarted = reading.updates_in([passes[record.restart]]) if record.restart in passes else None
+        logs = [id(each.writes) for each in record.first]
+        numbers = [logs.index(id(each.writes)) for each in reading.trajectory.passes]
+        sampling = batches.sampling(reading.trajectory, numbers, restarted, record.names)
+        return Batches(reading.trajectory.batch_size, sampling)
+
+    @cached_property
+    def problem(self) -> Problem:
+        """Under a rule that is not known, neither is the penalty, so it has none."""
+        trajectory, rule = self.reading.trajectory, self.reading.rule
+        l2, l1, ratio = (self.l2 or 0.0, self.l1 or 0.0, self.class_ratio) if not self.reading.fault else (0, 0, 1)
+        problem = make_problem(
+            trajectory.design.X,
+            trajectory.design.y,
+            trajectory.weights.has_intercept,
+            l2,
+            bool(rule and rule.penalizes_intercept),
+            reduction=self.reduction,
+            l1=l1,
+            class_weight=None if ratio == 1 else {0: 1, 1: ratio},
+        )
+        if rule and l2 and not problem.intercept and "ridge on all" not in rule.shares:
+            return problem.with_ridge(l2, spared=0 if "ridge" in rule.shares else -1)
+        return problem
+
+    @cached_property
+    def is_modelled(self) -> bool:
+        """Whether it is descent at a constant step, from the first update that was seen to the last."""
+        rule = self.reading.rule
+        if rule is None or self.reading.fault or rule.method not in ("descent", "nesterov") or self.step_varies:
+            return False
+        has_one_ridge = len(rule.shares.keys() & rules.RIDGES) <= 1
+        return rule.shares.keys() <= _MODELLED_TERMS and has_one_ridge and self.momentum < 1
+
+    @cached_property
+    def step_varies(self) -> bool:
+        reading, rule = self.reading, self.reading.rule
+        if rule is None or reading.fault or rule.steps is not None:
+            return rule is not None and rule.steps is not None
+        if variable := reading.step_variable:
+            last = self._followed.last.get(variable.name)
+            if last is not None and last.size == 1 and abs(last.item()) != variable.value:
+                return True
+        if rule.method not in ("descent", "nesterov") or not rule.shares.keys() <= _MODELLED_TERMS:
+            return False
+        later = reading.updates_in([each for each in reading.record.later.values() if each.after])
+        return later is not None and self._departs(later)
+
+    def _departs(self, later: Trajectory) -> bool:
+        """Whether a later update is not the rule's. On batches, that needs its rows to be known."""
+        assert self.reading.rule is not None
+        size = self.reading.trajectory.batch_size
+        choices: list[batches.Batches] = [[np.arange(size)] * len(later.passes)]
+        if self.reading.trajectory.batches:
+            choices = list(batches.row_choices(later))
+        for index, (w, move) in enumerate(zip(later.before, later.moves)):
+            follows = index > 0 and np.array_equal(later.after[index - 1], w)
+            noise = rules.rounding(later.only(np.array([index])))
+            if (self.momentum and not follows) or np.linalg.norm(move) < 1e4 * noise:
+                continue
+            known = [rows for each in choices if (rows := each[index]) is not None and len(rows) == size]
+            expected = [self._move(rows, w, later.moves[index - 1]) for rows in known]
+            if self.reading.trajectory.batches:  # a guess at the rows is borne out only by the direction
+                expected = [each for each in expected if _misfit(move / _norm(move), each / _norm(each)) < SAME_MOVE]
+            if expected and not any(_misfit(move, each) < SAME_MOVE for each in expected):
+                return True
+        return False
+
+    def _move(self, rows: Array, w: Array, previous: Array) -> Array:
+        objective = self.problem.objective
+        velocity = self.momentum * previous
+        at = w + velocity if self.method == "nesterov" else w
+        downhill = objective.take(rows).downhill(at) + (1 - len(rows) / objective.rows) * objective.penalty.gradient(at)
+        move: Array = velocity + (self.step_on_sum or 0.0) * downhill
+        return move
+
+    def _tidy(self, value: float) -> float:
+        return tidy(value, 1e-6 if self.reading.rule and self.reading.rule.exact else 1e-3)
+
+    def fields(self) -> dict[str, Any]:
+        reading, variable = self.reading, self.reading.step_variable
+        rows, columns = reading.trajectory.design.X.shape
+        return {
+            **vars(reading.place),
+            "rows": rows,
+            "columns": columns,
+            "intercept": reading.trajectory.weights.has_intercept,
+            "rule": self.method,
+            "batch_size": self.batches and self.batches.size,
+            "sampling": self.batches and self.batches.sampling,
+            "step_on_sum": self.step_on_sum,
+            "step_variable": (variable and variable.name) or None,
+            "step_varies": self.step_varies,
+            "momentum": self.momentum,
+            "l2": self.l2,
+            "l1": self.l1,
+            "penalize_intercept": self.problem.penalize_intercept,
+            "start": self.start,
+            "updates": self.ending.updates,
+            "ended_by": self.ending.halt,
+        }
+
+
+def _norm(vector: Array) -> float:
+    return float(np.linalg.norm(vector))
+
+
+def _misfit(move: Array, expected: Array) -> float:
+    return _norm(move - expected) / _norm(move)
