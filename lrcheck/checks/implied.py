@@ -27,7 +27,8 @@ def implied_convention(
     cases: list[Case], answers: list[Array], tol: float, richer: bool = True, exactly: bool = True
 ) -> Convention | None:
     """The simplest that fits. `richer` allows more than a ridge. `exactly` looks for a faint one too."""
-    if not all(np.isfinite(w).all() for w in answers):
+    has_slopes = any(np.abs(w[case.slopes]).max() > _NEARLY_ZERO for case, w in zip(cases, answers))
+    if not (has_slopes and all(np.isfinite(w).all() for w in answers)):
         return None
 
     @cache
@@ -37,7 +38,7 @@ def implied_convention(
         except Unjudged:
             return math.inf
         # Relative to the gain, or a few steps of descent would pass for a heavy ridge.
-        return max(goal.excess(w) / min(max(4 * goal.gain, 1e-3), 1.0) for goal, w in zip(targets, answers))
+        return max(goal.excess(w) / min(max(4 * goal.gain, 1e-9), 1.0) for goal, w in zip(targets, answers))
 
     best, points = PLAIN, [_Point(case, w) for case, w in zip(cases, answers)]
     # No gradient within the tolerance is steeper, with room for a penalty's own curvature.

@@ -300,5 +300,7 @@ def _is_credible(rule: Rule) -> bool:
     """Variables that were not seen to feed the logits may be any numbers, and with enough terms some will fit."""
     if rule.trajectory.feeds_the_logits:
         return True
+    if rule.trajectory.batches and rule.method != "descent":
+        return False
     is_plain = len(rule.shares) == 1 and (rule.step > 0 or len(rule.trajectory.passes) > 2)
     return rule.exact and (is_plain or (len(rule.shares) <= 3 and min(rule.shares.values()) > 0))

@@ -106,9 +106,8 @@ class Plan:
     def shortened(self) -> Plan:
         """With no count of updates above BUDGET."""
         counts = {slot: self.fills[slot].value for slot in self.slots(Role.BUDGET)}
-        return self.with_settings(
-            {slot: BUDGET for slot, count in counts.items() if isinstance(count, int) and count > BUDGET}
-        )
+        large = {slot: count for slot, count in counts.items() if type(count) in (int, float) and count > BUDGET}
+        return self.with_settings({slot: type(count)(BUDGET) for slot, count in large.items()})
 
     def values(self, point: Point) -> dict[Slot, Any]:
         """Fresh objects, so that code which changes its arguments cannot harm another call."""

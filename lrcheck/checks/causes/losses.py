@@ -37,8 +37,12 @@ class KnownLoss(NamedTuple):
 
 
 def _series(trajectory: Trajectory) -> dict[Site, Array]:
-    """The numbers that every update writes, and that change. Of a sum, its last value."""
-    values = [{site: value.item() for site, value in each.writes if value.size == 1} for each in trajectory.passes]
+    """The numbers that every update writes, and that change: a running sum's last, or the rows' losses summed."""
+
+    def counts(site: Site, value: Array) -> bool:
+        return value.size == 1 or (value.size == trajectory.batch_size and intent(site.name) == "loss")
+
+    values = [{site: value.sum() for site, value in each.writes if counts(site, value)} for each in trajectory.passes]
     series = {site: np.array([each.get(site, np.nan) for each in values]) for site in values[-1]}
     usable = {site: each for site, each in series.items() if np.isfinite(each).all() and np.ptp(each)}
     return usable if len(values) >= FEWEST_VALUES else {}

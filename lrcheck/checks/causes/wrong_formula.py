@@ -219,9 +219,19 @@ def _other_factor(trajectory: Trajectory) -> Cause | None:
             fit = rules.fit_terms(
                 trajectory.moves, {"pull": pulls}, rules.penalties(trajectory), rules.rounding(trajectory)
             )
-            if fit and fit.exact and not _is_a_choice(factors, residuals):
+            is_odd = trajectory.feeds_the_logits or not _are_of_other_weights(factors[-1] + labels[-1], trajectory)
+            if fit and fit.exact and is_odd and not _is_a_choice(factors, residuals):
                 return cause(key, name=site.name).at(site.place)
     return None
+
+
+def _are_of_other_weights(p: Array, trajectory: Trajectory) -> bool:
+    """As the last update's may be if it looks ahead, or has an intercept that we have not found."""
+    (A, _), logits = trajectory.data()[-1], np.log(p / (1 - p))
+    if not (np.isfinite(logits).all() and np.ptp(p)):
+        return False
+    has_an_offset = np.ptp(logits - A @ trajectory.before[-1]) < 1e-3 * np.ptp(logits)
+    return bool(has_an_offset) or np.allclose(A @ np.linalg.lstsq(A, logits)[0], logits)
 
 
 def _is_a_choice(factors: Array, residuals: Array) -> bool:

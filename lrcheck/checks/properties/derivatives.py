@@ -215,8 +215,7 @@ def why_disagrees(trial: Trial, part: Derivative, failures: list[Case]) -> Cause
     loss_convention = own if part.kind == "loss" else theirs
     if _has_opposite_sign(trial, part):
         return cause("sign.opposite", **words)
-    is_a_pair = part.plan.routine is anchor.plan.routine  # a function that returns both says that they belong together
-    may_leave_out = not (part.declared or pinned or is_a_pair) and "loss" in (part.kind, anchor.kind)
+    may_leave_out = not (part.declared or pinned) and "loss" in (part.kind, anchor.kind)
     if not own.has_the_class_weights_of(theirs):
         found = cause("other-objective.classes", own=own.class_text(), other=other, theirs=theirs.class_text())
         is_left_out = may_leave_out and loss_convention.class_weight is None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +19,7 @@ from lrcheck.checks.outputs import outputs
 from lrcheck.checks.parts import Misbehaviour, Part, Predictor, Solver, predictions
 from lrcheck.checks.trial import Trial, show
 from lrcheck.model.arrays import Array
+from lrcheck.usercode import bytecode
 from lrcheck.usercode.isolation import reseed
 from lrcheck.usercode.plans import Fill, Form, Plan
 from lrcheck.usercode.roles import Role, intent, roles_for
@@ -106,7 +108,14 @@ def _flaw_of_function(part: Predictor) -> Flaw | None:
     why = None if causes.follow(values, rows.logits) else causes.explain(values, rows, "its result")
     if why is None and not _is_right(part, values, rows):
         raise Moot("its result could not be read as predictions")
-    return Flaw(why.at(_last_line(partial(part.value, rows))), _evidence(part.label, values, rows)) if why else None
+    return (
+        Flaw(
+            _at_its_line(why, part.plan.routine, _last_line(partial(part.value, rows))),
+            _evidence(part.label, values, rows),
+        )
+        if why
+        else None
+    )
 
 
 def _trained(part: Solver, case: Case) -> tuple[Any, Array, Array | None]:
@@ -195,7 +204,7 @@ def _judge(part: Solver, results: list[tuple[_Call, Array]], rows: Case, unscale
         why = cause("wrong-predictions.halved", name=name)
     if why is None and part.declared:
         why = cause("wrong-predictions.weights")
-    return Flaw(why.at(place), _evidence(name, values, rows)) if why else None
+    return Flaw(_at_its_line(why, call.plan.routine, place), _evidence(name, values, rows)) if why else None
 
 
 def _evidence(name: str, values: Array, rows: Case) -> str:
@@ -210,9 +219,19 @@ def _recorded(action: Any) -> Recorder:
     return recorder
 
 
+def _at_its_line(why: Cause, routine: Routine, last: Place | None) -> Cause:
+    """A comparison writes no value, so its text must show where it is."""
+    if why.key == "wrong-predictions.logit_at_half":
+        places = (
+            Place.of(code.co_filename, line) for code in routine.reach for line in bytecode.line_effects(code) if line
+        )
+        last = next((place for place in places if re.search(r"[<>]=? *0?\.5", place.source)), last)
+    return why.at(last)
+
+
 def _last_line(action: Any) -> Place | None:
     """Where the prediction first appears."""
-    writes = _recorded(action).writes
+    writes = [each for each in _recorded(action).writes if not each.site.place.source.startswith("for ")]
     if not writes:
         return None
     (filename, last_line, _), result = writes[-1]

@@ -140,6 +140,8 @@ class Functions:
             return "explained"
         if functions.is_constant(part):  # such as a flag among an object's attributes
             return None
+        if not part.plan.slots(Role.W, Role.P, Role.Z):  # it has weights of its own, which we do not know
+            return None
         takes_probabilities = part.plan.has(Role.P) and part.kind == meant_as == "grad"
         if not (self._shows_logistic_terms(routine) or takes_probabilities):
             return None
@@ -155,9 +157,12 @@ class Functions:
         ):
             return "explained"
         has_training = any(isinstance(each, Solver) for each in self.inventory.survey.parts)
-        is_sure_of_the_call = is_confirmed or part.plan.seen or (_all_named(part.plan) and not has_training)
+        is_sure_of_the_call = (
+            is_confirmed or part.plan.seen or (_takes_its_data_by_name(part.plan) and not has_training)
+        )
         # A loss of the probabilities and the labels alone has been tried both ways round.
-        is_sure_of_the_call |= sorted(fill.role for fill in part.plan.fills.values()) == [Role.P, Role.Y]
+        roles = sorted(fill.role for fill in part.plan.fills.values())
+        is_sure_of_the_call |= roles == [Role.P, Role.Y] and len(routine.signature) == 2
         return "unexplained" if is_meant and is_sure_of_the_call and self._shows_logistic_terms(routine) else None
 
     def _predicts_wrongly(self, routine: Routine, part: Predictor) -> bool:
@@ -169,6 +174,8 @@ class Functions:
 
     def _note_unread(self, routine: Routine, found: Recognition) -> None:
         meant_as, survey = self.inventory.intent(routine), self.inventory.survey
+        if meant_as == "predict" and (plan := functions.fails_after_its_probabilities(found.attempts)):
+            self.inventory.accept(routine, [Predictor("predict", routine.name, plan, broken=True)])
         if meant_as not in ("loss", "grad", "hess") or not self._shows_logistic_terms(routine):
             return
         if names_another_model(routine.name, is_softmax=True):
@@ -179,6 +186,12 @@ class Functions:
             survey.not_judged[routine.name] = "its result is no formula that lrcheck knows, in any layout that it tried"
         else:
             survey.not_judged[routine.name] = found.attempts.reason(routine)
+
+
+def _takes_its_data_by_name(plan: Plan) -> bool:
+    """A constructor may do anything with the data before a method sees them."""
+    is_direct = all(slot.kind in ("argument", "global") for slot in plan.slots(Role.X, Role.Y, Role.P, Role.Z))
+    return is_direct and _all_named(plan)
 
 
 def _all_named(plan: Plan) -> bool:

@@ -12,7 +12,7 @@ from itertools import islice
 import numpy as np
 
 from lrcheck.checks.cases import Case, Moot
-from lrcheck.checks.causes import predictions
+from lrcheck.checks.causes import lines, predictions
 from lrcheck.checks.causes.everywhere import Inquiry
 from lrcheck.checks.computed import NEAR, read_by_class
 from lrcheck.checks.outputs import Outputs, Reader, outputs, readers
@@ -200,6 +200,24 @@ def _predictor(name: str, plan: Plan, row_by_row: bool) -> Predictor | None:
 def _predicts_rightly(part: Predictor) -> bool:
     rows = predictions.rows_for_a_function(part.plan)
     return predictions.follow(part.value(rows), rows.logits)
+
+
+def fails_after_its_probabilities(attempts: Attempts) -> Plan | None:
+    """If no call ran: one that was right, as its probabilities show, and then met a TypeError all the same."""
+    for plan, error in () if attempts.ran else attempts.failed:
+        if (
+            isinstance(error, TypeError)
+            and plan.has(Role.W)
+            and not plan.classes
+            and not plan.routine.uses_an_absent_package
+        ):
+            rows = predictions.rows_for_a_function(plan)
+            writes = lines.writes_of(Predictor("predict", "", plan), rows)
+            if any(
+                value.size == rows.n and np.allclose(value.ravel(), plan.probabilities(rows)) for _, value in writes
+            ):
+                return plan
+    return None
 
 
 def is_unfinished(part: Derivative) -> bool:
