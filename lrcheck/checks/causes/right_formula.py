@@ -30,7 +30,7 @@ def wrong_shares(rule: Rule) -> Cause | None:
     trajectory, shares = rule.trajectory, rule.shares
     ridge = sum(shares.get(name, 0.0) for name in rules.RIDGES)
     momentum, rows = shares.get("momentum", 0.0), trajectory.batch_size
-    if math.isclose(ridge, 1, rel_tol=1e-6):
+    if math.isclose(ridge, 1, rel_tol=1e-6) and rule.method != "newton":  # there, it is a ridge of l2=1
         return cause("wrong-step.replaces").at(update_place(trajectory))
     if rule.step < 0:
         return cause("sign.ascent").at(update_place(trajectory))
