@@ -29,6 +29,7 @@ def watched(train, X=X, y=y, **options):
         (loops.one_line, 0.004, None, None, 200),
         (loops.lists, 0.003, "rate", None, 40),
         (loops.columns, 0.002, "alpha", None, 150),
+        (loops.named_columns, 0.002, "lr", None, 30),
         (loops.heavy_ball, 0.001, "lr", None, 120),
         (loops.from_a_plain_zero, 0.004, "lr", None, 50),
         (loops.one_row_of_many, 0.004, "lr", None, 50),
@@ -76,6 +77,8 @@ def test_a_loose_tolerance_is_named_with_a_value_that_works():
 def test_newton_is_right():
     run, _ = watched(loops.newton)
     assert (run.observed["rule"], run.verdict, run.stop_verdict) == ("newton", "converges", "sound")
+    run, _ = watched(loops.reweighted_least_squares)
+    assert (run.observed["rule"], run.observed["l2"], run.verdict) == ("newton", 1, "converges")
 
 
 @pytest.mark.parametrize("train", [loops.halved_late, loops.decaying_epochs, loops.signs_only])

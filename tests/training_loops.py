@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 
@@ -259,3 +260,20 @@ def loss_surface(X, y):
         w = np.array([first, 0.3, -0.7])
         losses.append(-np.mean(np.log(np.abs(1 - y - sigmoid(A @ w)))))
     return np.array(losses)
+
+
+def named_columns(X, y, lr=0.2):
+    table = pd.DataFrame({"name": "anyone", "passed": y, "hours": X[:, 0], "sleep": X[:, 1]})
+    b = w1 = w2 = 0.0
+    for _ in range(30):
+        error = sigmoid(b + w1 * table["hours"] + w2 * table.sleep) - table["passed"]
+        b, w1, w2 = (old - lr * (error * x).mean() for old, x in [(b, 1), (w1, table["hours"]), (w2, table.sleep)])
+    return np.array([b, w1, w2])
+
+
+def reweighted_least_squares(X, y):
+    A, w = with_ones(X), np.zeros(X.shape[1] + 1)
+    for _ in range(8):
+        p = sigmoid(A @ w)
+        w = np.linalg.solve(A.T * (p * (1 - p)) @ A + np.eye(len(w)), A.T @ (p * (1 - p) * (A @ w) + y - p))
+    return w

@@ -11,6 +11,7 @@ import numpy as np
 
 from lrcheck.model.arrays import Array
 from lrcheck.model.family import row_loss
+from lrcheck.runs.record import Record
 from lrcheck.usercode.source import Place
 from lrcheck.usercode.trajectories import Trajectory
 from lrcheck.usercode.watching import Pass, Site
@@ -46,14 +47,14 @@ def row_choices(trajectory: Trajectory) -> Iterator[Batches]:
     return chain(rows_seen(trajectory), _by_number(trajectory), _by_position(trajectory))
 
 
-def sampling(trajectory: Trajectory, numbers: list[int], restarted: Trajectory | None, names: set[str]) -> str:
+def sampling(trajectory: Trajectory, numbers: list[int], restarted: Trajectory | None, record: Record) -> str:
     """`numbers` count the trajectory's passes from 0, and `restarted` is the first update of the second epoch."""
     assert trajectory.batches
     table, size = np.column_stack([trajectory.design.X, trajectory.design.y]), trajectory.batch_size
-    shuffles = bool(names & _SHUFFLES)
+    shuffles = bool(record.names & _SHUFFLES)
     early = [(number * size, rows) for number, rows in zip(numbers, trajectory.batches) if number < len(table) // size]
     if not all(np.array_equal(table[rows], table[at : at + size]) for at, rows in early):
-        return "shuffle" if restarted and shuffles else "replace"
+        return "shuffle" if record.restart and shuffles else "replace"
     # The rows come in the order of the data, but those may be shuffled anew for each epoch.
     again = [rows for rows, *_ in rows_seen(restarted) if rows is not None and len(rows) == size] if restarted else []
     is_same = any(np.array_equal(table[rows], table[:size]) for rows in again) if again else not shuffles

@@ -33,9 +33,13 @@ def _best(wholes: list[Trajectory]) -> Rule | None:
         if rule and rule.exact and (whole.feeds_the_logits or min(rule.shares.values()) > 0):
             return rule
         # An update in one line writes no logits. But most other candidates are mere sums, and not worth every rule.
-        if whole.feeds_the_logits or rule or (each is whole and rules.newton_at_constant_step(opening)):
+        if whole.feeds_the_logits or rule or (each is whole and _fits_another_rule(opening)):
             hopeful.append(each)
     return best_rule(hopeful)
+
+
+def _fits_another_rule(trajectory: Trajectory) -> bool:
+    return bool(rules.newton_at_constant_step(trajectory) or rules.nesterov(trajectory))
 
 
 def _creeping(trajectory: Trajectory) -> Rule | None:

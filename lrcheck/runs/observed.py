@@ -108,7 +108,7 @@ class Observed:
         restarted = reading.updates_in([passes[record.restart]]) if record.restart in passes else None
         logs = [id(each.writes) for each in record.first]
         numbers = [logs.index(id(each.writes)) for each in reading.trajectory.passes]
-        sampling = batches.sampling(reading.trajectory, numbers, restarted, record.names)
+        sampling = batches.sampling(reading.trajectory, numbers, restarted, record)
         return Batches(reading.trajectory.batch_size, sampling)
 
     @cached_property

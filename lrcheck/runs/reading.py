@@ -97,6 +97,8 @@ def read(record: Record, callers: Callable[[], Iterator[Snapshot]]) -> Reading |
         wholes = likely(found)
         unruled = unruled or list(filter(_trains, wholes))
         rule = rule_for(wholes)
+        if rule and not rule.trajectory.batches and _rests(rule.trajectory, passes):
+            continue
         if rule and (rule.trajectory.feeds_the_logits or (rule.exact and len(passes) > 1)):
             reading = Reading(record, rule.trajectory, rule, _fault(rule, found), views)
             if rule.exact:
@@ -115,6 +117,13 @@ def why_unread(record: Record) -> str:
             gaps = [name for name, value in start.items() if value.size >= FEWEST_ROWS and np.isnan(value).any()]
             return f"its first update makes {key} NaN or infinite" + (f", and {gaps[0]} holds NaN" if gaps else "")
     return ""
+
+
+def _rests(trajectory: Trajectory, passes: list[Pass]) -> bool:
+    """Whether the weights stand still in one of the first passes, as in a loop over a model's parameters."""
+    opening = follow(trajectory.loop, trajectory.design, trajectory.weights, passes[:2])
+    is_finite = all(np.isfinite(each.after[key]).all() for each in passes[:2] for key in trajectory.weights.keys)
+    return len(passes) > 2 and is_finite and (opening is None or len(opening.passes) < 2)
 
 
 def _grown(found: list[Trajectory], passes: list[Pass]) -> tuple[Trajectory, Cause] | None:

@@ -14,6 +14,7 @@ from lrcheck.usercode.source import is_users_frame
 from lrcheck.usercode.values import leaves
 from lrcheck.usercode.watching import Pass, Snapshot
 
+_FEWEST_PASSES = 4
 DATA_CELLS = 10**9
 SMALL_CELLS = 2 * MAX_WEIGHTS  # after a loop's start, nothing larger is looked at
 
@@ -31,10 +32,22 @@ class Record:
         """The globals and attributes that the code uses."""
         return {name for code in self.reach for name in code.co_names}
 
+    def forget(self, number: int) -> None:
+        """Drop the latest pass, unless there are hardly any others."""
+        if self.later.pop(number, None) is None and len(self.first) == number > _FEWEST_PASSES:
+            self.first.pop()
+
     def snapshot(self, frame: FrameType, most_cells: int = SMALL_CELLS) -> Snapshot:
         shared = frame.f_globals
         variables = {name: shared[name] for code in self.reach for name in code.co_names if name in shared}
-        return _numbers_in(variables if frame.f_locals is shared else variables | frame.f_locals, most_cells)
+        variables |= {} if frame.f_locals is shared else frame.f_locals
+        return _numbers_in(variables | (self._columns(variables) if most_cells > SMALL_CELLS else {}), most_cells)
+
+    def _columns(self, variables: dict[str, Any]) -> dict[str, Any]:
+        """Those of each DataFrame that the code picks by name."""
+        words = [word for code in self.reach for word in (*code.co_consts, *code.co_names) if isinstance(word, str)]
+        frames = {name: value for name, value in variables.items() if type(value).__name__ == "DataFrame"}
+        return {f"{name}[{word!r}]": each[word] for name, each in frames.items() for word in words if word in each}
 
     def mentioned(self, first_line: int, last_line: int) -> set[str]:
         """The variables and attributes that these lines of the loop's code name."""

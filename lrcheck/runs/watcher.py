@@ -21,7 +21,7 @@ import numpy as np
 from lrcheck.diagnosis.outcome import Halt
 from lrcheck.model.arrays import Array
 from lrcheck.runs import terms
-from lrcheck.runs.reading import Reading, read, why_unread
+from lrcheck.runs.reading import FEWEST_UPDATES, Reading, read, why_unread
 from lrcheck.runs.record import DATA_CELLS, SMALL_CELLS, Record, callers, reach_of
 from lrcheck.usercode.bytecode import Loop
 from lrcheck.usercode.gates import Gate
@@ -242,8 +242,8 @@ class Watcher:
         return current.after
 
     def _end(self, gate: Gate, frame: FrameType) -> None:
-        if followed := self._followed.get(gate):
-            self._close_pass(followed, frame)
+        if (followed := self._followed.get(gate)) and self._close_pass(followed, frame) and gate.left_at:
+            followed.record.forget(followed.passes_begun(gate))  # on its way out it may put earlier weights back
         while any(visit.gate is gate for visit in self._visits):
             self._leave(self._visits.pop())
         if not self._visits:
@@ -257,8 +257,10 @@ class Watcher:
                 continue  # it was dropped for a loop inside it
             if visit.gate is gate or visit is followed.epochs or visit is followed.coasting:
                 self._note_the_end(gate, followed, visit)
-            if visit.gate is gate and followed.executions == 1 and not self._read(gate, followed):
-                followed.last = {}
+            # A very short `for` says too little by itself, and is read together with its next executions.
+            is_telling = followed.passes >= FEWEST_UPDATES or followed.halt != Halt.BUDGET
+            if visit.gate is gate and followed.executions == 1 and is_telling:
+                self._read(gate, followed)
             if visit is followed.around[0] if followed.around else visit.gate is gate:
                 self._finish(gate)
 
