@@ -41,7 +41,7 @@ class Record:
         shared = frame.f_globals
         variables = {name: shared[name] for code in self.reach for name in code.co_names if name in shared}
         variables |= {} if frame.f_locals is shared else frame.f_locals
-        return _numbers_in(variables | (self._columns(variables) if most_cells > SMALL_CELLS else {}), most_cells)
+        return _numbers_in(variables | (self._columns(variables) if most_cells == DATA_CELLS else {}), most_cells)
 
     def _columns(self, variables: dict[str, Any]) -> dict[str, Any]:
         """Those of each DataFrame that the code picks by name."""

@@ -236,7 +236,9 @@ class Watcher:
     def _close_pass(self, followed: Followed, frame: FrameType) -> Snapshot | None:
         if (current := followed.current) is None:
             return None
-        current.after, followed.current = followed.record.snapshot(frame), None
+        # In its first pass, broadcasting may blow the weights up.
+        most_cells = COPIED_CELLS if len(followed.record.first) == 1 else SMALL_CELLS
+        current.after, followed.current = followed.record.snapshot(frame, most_cells), None
         followed.record.reach += self._tracer.called.difference(followed.record.reach)
         self._logs = [log for log in self._logs if log is not current.writes]
         return current.after

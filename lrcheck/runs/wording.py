@@ -71,7 +71,7 @@ def story(run: Judged) -> str:
     if run.land is None:
         return "It has too many weights for a diagnosis."
     if run.weights is None:
-        return f"Its weights are not finite {ended}."
+        return "" if run.seen.ending.weights is None else f"Its weights are not finite {ended}."
     excess = two_digits(run.excess_loss or 0.0)
     if run.findings:
         return f"With its wrong updates, the mean loss ends {excess} above the least that is possible."
