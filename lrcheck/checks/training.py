@@ -11,7 +11,7 @@ from lrcheck.checks.parts import Solver
 from lrcheck.results import Result
 from lrcheck.usercode.rules import Rule
 
-_METHODS = {
+METHODS = {
     "newton": "Newton",
     "nesterov": "Nesterov momentum",
     "adam": "Adam",
@@ -111,8 +111,8 @@ def _objective(convention: Convention, has_intercept: bool = True) -> dict[str, 
 
 
 def _rule_name(rule: Rule) -> str:
-    if rule.method in _METHODS:
-        return _METHODS[rule.method]
+    if rule.method in METHODS:
+        return METHODS[rule.method]
     if "momentum" in rule.shares:
         return "momentum"
     if rule.trajectory.batches is None:
