@@ -95,6 +95,7 @@ def test_predicts_nothing_for_a_schedule_or_an_unknown_rule(train):
         (loops.uphill, "sign", "w += 0.001"),
         (loops.squared_error, "other-loss", "factors ="),
         (loops.restarting, "ignored-budget", "# afresh"),
+        (loops.over_the_columns, "rows-left-out", "len(A[0])"),
         (loops.flat_labels, "broadcasting", "# a column less a row"),
     ],
 )
@@ -115,6 +116,12 @@ def test_missing_values_are_named():
     with lrcheck.watch() as runs:
         loops.plain(np.where(X > 2, np.nan, X), y)
     assert len(runs) == 0 and "X holds NaN" in runs.notes[0]
+
+
+def test_a_run_in_one_fixed_order_is_predicted_exactly():
+    run, _ = watched(loops.one_order)
+    assert run.observed["sampling"] == "in_order"
+    assert run.diagnosis.excess_band == pytest.approx((run.excess_loss, run.excess_loss))
 
 
 def test_says_when_the_loss_is_only_a_batchs():

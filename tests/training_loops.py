@@ -277,3 +277,19 @@ def reweighted_least_squares(X, y):
         p = sigmoid(A @ w)
         w = np.linalg.solve(A.T * (p * (1 - p)) @ A + np.eye(len(w)), A.T @ (p * (1 - p) * (A @ w) + y - p))
     return w
+
+
+def over_the_columns(X, y, lr=0.1):
+    A, w = with_ones(X), np.zeros(X.shape[1] + 1)
+    for _ in range(40):
+        for i in range(len(A[0])):
+            w = w - lr * (sigmoid(A[i] @ w) - y[i]) * A[i]
+    return w
+
+
+def one_order(X, y, lr=0.05):
+    A, w, order = with_ones(X), np.zeros(X.shape[1] + 1), np.random.default_rng(4).permutation(len(y))
+    for _ in range(40):
+        for i in order:
+            w = w - lr * (sigmoid(A[i] @ w) - y[i]) * A[i]
+    return w

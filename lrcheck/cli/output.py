@@ -43,10 +43,12 @@ def showing_progress() -> Iterator[None]:
     logger, handler = logging.getLogger("lrcheck.progress"), _Progress()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
+    logger.propagate = False  # a file that is run may set up logging of its own
     try:
         yield
     finally:
         logger.removeHandler(handler)
+        logger.propagate = True
         if handler.on_screen:
             print(CLEAR_LINE, end="", file=sys.stderr)
 

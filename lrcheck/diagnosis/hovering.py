@@ -85,11 +85,16 @@ class Hovering(Outcome):
         return self.arrival is not None and self.arrival <= (self.plan.max_iter or self.arrival)
 
     @property
+    def is_above_its_start(self) -> bool:
+        """Whether it hovers above the loss at zero and at its start."""
+        land, start = self.plan.land, self.plan.start
+        return self.level is not None and self.level.median > max(map(land.excess_loss, (start, 0 * start)))
+
+    @property
     def batch_loss_swing(self) -> float:
-        """The standard deviation of one batch's mean loss at fixed weights, from the choice of its rows alone."""
+        """The standard deviation of one batch's mean loss at the optimum, from the choice of its rows alone."""
         objective, size = self.plan.land.objective, self.ensemble.size
-        w = self.plan.land.best.run.w if self.weights is None else self.weights
-        losses = objective.weighted(objective.family.loss(objective.scores(w))) * objective.rows
+        losses = objective.weighted(objective.family.loss(objective.scores(self.plan.land.best.run.w))) * objective.rows
         unused = 1.0 if self.ensemble.sampling == "replace" else 1 - size / objective.rows
         return float(losses.std() / objective.total_weight * np.sqrt(unused / size))
 
@@ -101,9 +106,9 @@ class Hovering(Outcome):
     def stop_verdict(self) -> StopVerdict | None:
         if self.iterations is None:
             return None if self.ending and self.ending.halt == Halt.CUT_SHORT else StopVerdict.BUDGET_EXHAUSTED
-        if self.verdict != Verdict.HOVERS or self.miss is None:
-            return StopVerdict.FALSE_CONVERGENCE
-        return StopVerdict.SOUND if self.miss.near or self.has_arrived else StopVerdict.PREMATURE
+        if self.verdict == Verdict.HOVERS and self.miss and (self.miss.near or not self.has_arrived):
+            return StopVerdict.SOUND if self.miss.near else StopVerdict.PREMATURE
+        return StopVerdict.FALSE_CONVERGENCE
 
     @property
     def stopped_by_rise(self) -> bool:

@@ -171,7 +171,9 @@ def _hovering(run: Hovering) -> list[str]:
         return []
     level = f"{'' if run.settled.is_exact else 'very roughly '}{_band(run.level)}"
     sentences = [f"At the ends of epochs its mean loss stays {level} (observed)."]
-    if run.arrival:
+    if run.is_above_its_start:
+        sentences.append("That is worse than its start, so the step is far too large for such batches.")
+    elif run.arrival:
         epochs = counted(roughly(max(run.arrival / run.ensemble.epoch, 1)), "epoch")
         sentences.append(f"It gets there after about {counted(roughly(run.arrival), 'update')} ({epochs}).")
     elif run.verdict == Verdict.HOVERS:
@@ -192,7 +194,7 @@ def _band(excess: Spread) -> str:
     text = f"{two_digits(excess.median)} above the optimum's"
     if two_digits(excess.low) == two_digits(excess.high):
         return text
-    return f"{text} ({two_digits(excess.low)} to {two_digits(excess.high)} in four runs of five)"
+    return f"{text} ({two_digits(excess.low)} to {two_digits(excess.high)} four times in five)"
 
 
 def batch_loss_warning(run: Outcome, whose: str = "If your curve shows the loss of each batch, it") -> str:

@@ -47,18 +47,27 @@ def row_choices(trajectory: Trajectory) -> Iterator[Batches]:
     return chain(rows_seen(trajectory), _by_number(trajectory), _by_position(trajectory))
 
 
-def sampling(trajectory: Trajectory, numbers: list[int], restarted: Trajectory | None, record: Record) -> str:
-    """`numbers` count the trajectory's passes from 0, and `restarted` is the first update of the second epoch."""
+def sampling(trajectory: Trajectory, restarted: Trajectory | None, record: Record) -> tuple[str, Array]:
+    """How the rows are drawn, and their order if that is fixed. `restarted` is the second epoch's first update."""
     assert trajectory.batches
     table, size = np.column_stack([trajectory.design.X, trajectory.design.y]), trajectory.batch_size
-    shuffles = bool(record.names & _SHUFFLES)
-    early = [(number * size, rows) for number, rows in zip(numbers, trajectory.batches) if number < len(table) // size]
-    if not all(np.array_equal(table[rows], table[at : at + size]) for at, rows in early):
-        return "shuffle" if record.restart and shuffles else "replace"
-    # The rows come in the order of the data, but those may be shuffled anew for each epoch.
+    shuffles, as_given = bool(record.names & _SHUFFLES), np.arange(len(table))
+    logs = [id(each.writes) for each in record.first]
+    starts = [size * logs.index(id(each.writes)) for each in trajectory.passes]
+    early = [(at, rows) for at, rows in zip(starts, trajectory.batches) if at + size <= len(table)]
+    if record.restart:
+        early = [(at, rows) for at, rows in early if at < size * (record.restart - 1)]
     again = [rows for rows, *_ in rows_seen(restarted) if rows is not None and len(rows) == size] if restarted else []
-    is_same = any(np.array_equal(table[rows], table[:size]) for rows in again) if again else not shuffles
-    return "in_order" if is_same else "shuffle"
+    for order in [as_given, *_permutations(record.first[0], len(table))]:
+        if all(_are_same(table, rows, order[at : at + size]) for at, rows in early):
+            is_fixed = any(_are_same(table, rows, order[:size]) for rows in again) if again else not shuffles
+            return ("in_order", order) if is_fixed else ("shuffle", as_given)
+    return "shuffle" if record.restart and shuffles else "replace", as_given
+
+
+def _are_same(table: Array, rows: Array, others: Array) -> bool:
+    """In any order, and by value, since equal rows cannot be told apart."""
+    return np.array_equal(np.sort(table[rows], axis=0), np.sort(table[others], axis=0))
 
 
 def _by_value(trajectory: Trajectory) -> Iterator[Batches]:
@@ -94,7 +103,8 @@ def _stacked(each: Pass) -> dict[Site, Array]:
 
 def _as_rows(value: Array, width: int) -> Iterator[tuple[Array, Array]]:
     """The features that a value may hold, and its last column. Ones may come first, and ones or labels last."""
-    for matrix in map(np.atleast_2d, (value, value.T)) if value.ndim <= 2 else ():
+    may_fit = value.ndim <= 2 and any(width <= length <= width + 2 for length in value.shape or (1,))
+    for matrix in map(np.atleast_2d, (value, value.T)) if may_fit else ():
         if width <= matrix.shape[1] <= width + 2:
             yield matrix[:, :width], matrix[:, -1]
         if width < matrix.shape[1] <= width + 2 and (matrix[:, 0] == 1).all():
@@ -125,8 +135,10 @@ def _by_number(trajectory: Trajectory) -> Iterator[Batches]:
     written, rows = [_stacked(each) for each in trajectory.passes], len(trajectory.design.y)
     for site in written[-1]:
         values = [each[site].ravel() for each in written if site in each]
+        if len(values) < len(written) or values[-1][0] % 1:
+            continue
         numbers = np.concatenate(values)
-        if len(values) == len(written) and not (numbers % 1).any() and numbers.min() >= 0 and 1 < numbers.max() < rows:
+        if not (numbers % 1).any() and numbers.min() >= 0 and 1 < numbers.max() < rows:
             yield [each.astype(int) for each in values]
 
 

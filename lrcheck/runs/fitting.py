@@ -15,6 +15,7 @@ from lrcheck.usercode.trajectories import UPDATES_READ, Trajectory
 
 FAINT_RIDGE_GAIN = 100  # the factor by which a ridge must lower a misfit that is already within what is exact
 FEWEST_EQUATIONS = 10
+MOST_SEARCHED = 4  # for batches, of the candidates that write no logits
 
 
 def rule_for(wholes: list[Trajectory]) -> Rule | None:
@@ -25,7 +26,8 @@ def rule_for(wholes: list[Trajectory]) -> Rule | None:
 
 def _best(wholes: list[Trajectory]) -> Rule | None:
     """Plain descent is tried by itself first, and batches are looked for only as needed: the data may be large."""
-    batched = ((whole, each) for whole in wholes for each in batchings(whole, row_choices(whole)))
+    searched = [whole for whole in wholes if whole.feeds_the_logits] or wholes[:MOST_SEARCHED]
+    batched = ((whole, each) for whole in searched for each in batchings(whole, row_choices(whole)))
     hopeful = []
     for whole, each in chain(zip(wholes, wholes), batched):
         opening = each.only(np.arange(min(len(each.passes), UPDATES_READ)))
@@ -33,12 +35,14 @@ def _best(wholes: list[Trajectory]) -> Rule | None:
         if rule and rule.exact and (whole.feeds_the_logits or min(rule.shares.values()) > 0):
             return rule
         # An update in one line writes no logits. But most other candidates are mere sums, and not worth every rule.
-        if whole.feeds_the_logits or rule or (each is whole and _fits_another_rule(opening)):
+        if whole.feeds_the_logits or rule or _fits_another_rule(opening):
             hopeful.append(each)
     return best_rule(hopeful)
 
 
 def _fits_another_rule(trajectory: Trajectory) -> bool:
+    if trajectory.batches:
+        return trajectory.batch_size > 1 and rules.varying_descent(trajectory) is not None
     return bool(rules.newton_at_constant_step(trajectory) or rules.nesterov(trajectory))
 
 

@@ -65,7 +65,7 @@ class Judged:
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
-        if (why := self.seen.reading.fault) is None:
+        if (why := self.seen.fault) is None:
             return ()
         place, sentence = vars(why.place or self.seen.reading.place), f"The loop {why.says}."
         fix = "`lrcheck check` tries it on other data, which may tell." if why.code == "unexplained" else why.fix
@@ -95,7 +95,7 @@ def judge(observed: Sequence[Observed]) -> list[Judged]:
 
 
 def _problem_key(seen: Observed) -> Hashable:
-    design, problem = seen.reading.trajectory.design, seen.problem
+    design, problem = seen.design, seen.problem
     data = hashlib.sha1(np.column_stack([design.X, design.y]).tobytes()).digest()
     return data, problem.intercept, repr(problem.options)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.checks.conventions import tidy
 from lrcheck.diagnosis.orbit import Batches
 from lrcheck.diagnosis.outcome import Ending
@@ -18,7 +19,7 @@ from lrcheck.runs.reading import Reading
 from lrcheck.runs.watcher import Followed
 from lrcheck.usercode import rules
 from lrcheck.usercode.source import Place
-from lrcheck.usercode.trajectories import Trajectory
+from lrcheck.usercode.trajectories import Design, Trajectory
 
 SAME_MOVE = 1e-3  # relative; room for a clipped probability or a padded logarithm
 FAINT_RIDGE = 1e-7  # against the gradient
@@ -67,8 +68,8 @@ class Observed:
 
     @property
     def step_on_sum(self) -> float | None:
-        """The first, if it varies."""
-        if (rule := self.reading.rule) is None:
+        """The first, if it varies. Newton's step multiplies no gradient."""
+        if (rule := self.reading.rule) is None or rule.method == "newton":
             return None
         if (variable := self.reading.step_variable) and variable.reduction:  # it holds the exact value
             divisor = rule.trajectory.batch_size if variable.reduction == "mean" else 1
@@ -89,36 +90,61 @@ class Observed:
         if (rule := self.reading.rule) is None:
             return None
         is_faint = sum(map(rule.relative, rules.RIDGES)) < FAINT_RIDGE  # so known to fewer digits
-        return tidy(rule.strength(rules.RIDGES), 1e-2) if is_faint else self._tidy(rule.strength(rules.RIDGES))
+        return tidy(self._strength(rules.RIDGES), 1e-2) if is_faint else self._tidy(self._strength(rules.RIDGES))
 
     @property
     def l1(self) -> float | None:
-        return self._tidy(self.reading.rule.strength(rules.L1S)) if self.reading.rule else None
+        return self._tidy(self._strength(rules.L1S)) if self.reading.rule else None
+
+    def _strength(self, terms: tuple[str, ...]) -> float:
+        assert self.reading.rule is not None
+        return self.reading.rule.strength(terms) * len(self.design.y) / len(self.reading.trajectory.design.y)
 
     @property
     def class_ratio(self) -> float:
         return self._tidy(1 + self.reading.rule.relative("class 1")) if self.reading.rule else 1.0
 
-    @cached_property
+    @property
     def batches(self) -> Batches | None:
-        reading, record = self.reading, self.reading.record
-        if reading.trajectory.batches is None:
-            return None
+        trajectory = self.reading.trajectory
+        return Batches(trajectory.batch_size, self._sampling[0]) if trajectory.batches else None
+
+    @cached_property
+    def _sampling(self) -> tuple[str, Array]:
+        record = self.reading.record
         passes = dict(enumerate(record.first, 1)) | record.later
-        restarted = reading.updates_in([passes[record.restart]]) if record.restart in passes else None
-        logs = [id(each.writes) for each in record.first]
-        numbers = [logs.index(id(each.writes)) for each in reading.trajectory.passes]
-        sampling = batches.sampling(reading.trajectory, numbers, restarted, record)
-        return Batches(reading.trajectory.batch_size, sampling)
+        restarted = self.reading.updates_in([passes[record.restart]]) if record.restart in passes else None
+        return batches.sampling(self.reading.trajectory, restarted, record)
+
+    @cached_property
+    def design(self) -> Design:
+        """The data as the loop goes through them: in its own order, and without rows that it never comes to."""
+        design, epoch = self.reading.trajectory.design, self.reading.record.restart - 1
+        if self.batches is None or self.batches.sampling != "in_order":
+            return design
+        rows, size = self._sampling[1], self.batches.size
+        if epoch > 0 and (epoch + 1) * size <= len(rows):  # more than a short last batch is missing
+            rows = rows[: epoch * size]
+        return Design(design.X[rows], design.y[rows], design.ones)
+
+    @cached_property
+    def fault(self) -> Cause | None:
+        """Rows may be held out on purpose, but not a single one, nor all but as many as there are columns."""
+        (rows, columns), used = self.reading.trajectory.design.X.shape, len(self.design.y)
+        is_a_slip = used == rows - 1 or used in (columns, columns + 1)
+        if self.reading.fault or used == rows or not is_a_slip:
+            return self.reading.fault
+        which = "the last row" if used == rows - 1 else f"every row from row {used} on"
+        return cause("rows-left-out.ignored", which=which, rows=rows).at(self.reading.record.loop.place)
 
     @cached_property
     def problem(self) -> Problem:
         """Under a rule that is not known, neither is the penalty, so it has none."""
         trajectory, rule = self.reading.trajectory, self.reading.rule
-        l2, l1, ratio = (self.l2 or 0.0, self.l1 or 0.0, self.class_ratio) if not self.reading.fault else (0, 0, 1)
+        l2, l1, ratio = (self.l2 or 0.0, self.l1 or 0.0, self.class_ratio) if not self.fault else (0, 0, 1)
         problem = make_problem(
-            trajectory.design.X,
-            trajectory.design.y,
+            self.design.X,
+            self.design.y,
             trajectory.weights.has_intercept,
             l2,
             bool(rule and rule.penalizes_intercept),
@@ -134,7 +160,7 @@ class Observed:
     def is_modelled(self) -> bool:
         """Whether it is descent at a constant step, from the first update that was seen to the last."""
         rule = self.reading.rule
-        if rule is None or self.reading.fault or rule.method not in ("descent", "nesterov") or self.step_varies:
+        if rule is None or self.fault or rule.method not in ("descent", "nesterov") or self.step_varies:
             return False
         has_one_ridge = len(rule.shares.keys() & rules.RIDGES) <= 1
         return rule.shares.keys() <= _MODELLED_TERMS and has_one_ridge and self.momentum < 1
@@ -174,11 +200,16 @@ class Observed:
         return False
 
     def _move(self, rows: Array, w: Array, previous: Array) -> Array:
-        objective = self.problem.objective
+        rule, trajectory = self.reading.rule, self.reading.trajectory
+        assert rule is not None
         velocity = self.momentum * previous
         at = w + velocity if self.method == "nesterov" else w
-        downhill = objective.take(rows).downhill(at) + (1 - len(rows) / objective.rows) * objective.penalty.gradient(at)
-        move: Array = velocity + (self.step_on_sum or 0.0) * downhill
+        A, y = trajectory.A[rows], trajectory.design.y[rows]
+        downhill = -rules.true_gradient(A, y, at) - rule.relative("class 1") * rules.true_gradient(
+            A[y == 1], y[y == 1], at
+        )
+        objective = self.problem.objective
+        move: Array = velocity + rule.step * (downhill - len(rows) / objective.rows * objective.penalty.gradient(at))
         return move
 
     def _tidy(self, value: float) -> float:
@@ -186,7 +217,7 @@ class Observed:
 
     def fields(self) -> dict[str, Any]:
         reading, variable = self.reading, self.reading.step_variable
-        rows, columns = reading.trajectory.design.X.shape
+        rows, columns = self.design.X.shape
         return {
             **vars(reading.place),
             "rows": rows,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from lrcheck.runs import terms
 from lrcheck.runs.batches import batchings, rows_seen
 from lrcheck.runs.candidates import candidates, first_passes, is_computed_from
 from lrcheck.runs.fitting import rule_for
-from lrcheck.runs.record import Record
+from lrcheck.runs.record import SMALL_CELLS, WRITES_IN_A_PASS, Record
 from lrcheck.runs.views import Views, viewed, viewed_passes, views_for
 from lrcheck.usercode import bytecode, rules
 from lrcheck.usercode.roles import Role, roles_for
@@ -128,11 +129,13 @@ def _rests(trajectory: Trajectory, passes: list[Pass]) -> bool:
 
 def _grown(found: list[Trajectory], passes: list[Pass]) -> tuple[Trajectory, Cause] | None:
     """Broadcasting may have given each row a copy of the weights."""
+    widths = {each.design.X.shape[1] for each in found}
+    why = wrong_formula.grown_weights(passes, {1, *widths, *(width + 1 for width in widths)})
+    if why is None:
+        return None
+    name, before, after = (why.measurements[key] for key in ("name", "before", "after"))
     for trajectory in found:
-        features, rows = trajectory.design.X.shape[1], len(trajectory.design.y)
-        why = wrong_formula.grown_weights(passes, {1, features, features + 1})
-        sizes = why.measurements if why else {}
-        if why and sizes["name"] in trajectory.weights.keys and sizes["after"] == rows * sizes["before"]:
+        if name in trajectory.weights.keys and after == before * len(trajectory.design.y):
             return trajectory, why
     return None
 
@@ -147,13 +150,23 @@ def _fault(rule: Rule, others: list[Trajectory]) -> Cause | None:
 def _without_a_rule(record: Record, wholes: list[Trajectory], views: Views) -> Reading:
     """The loop may be wrong, or follow a rule that we do not know."""
     wholes = sorted(wholes, key=_agreement, reverse=True)  # a loss may be taken on held-out rows too
-    found = [*(each for whole in wholes for each in batchings(whole, rows_seen(whole))), *wholes]
+    batched = [each for whole in wholes for each in batchings(whole, rows_seen(whole))]
+    found = [*(batched or _by_their_logits(wholes[0])), *wholes]
     fault = wrong_formula.in_updates(found, record.names)
     if fault and (written := _as_written(found, fault)):
         fault, rule = written
         return Reading(record, rule.trajectory, rule, fault, views)
     # With no formula to bear them out, the labels that were found may not be the loop's.
     return Reading(record, found[0], None, None if fault and fault.key == "sign.uphill" else fault, views)
+
+
+def _by_their_logits(whole: Trajectory) -> list[Trajectory]:
+    """If no pass computes the logits of all the rows, those that it does compute show its batch."""
+    rows = len(whole.design.y)
+    if any(value.size >= min(rows, SMALL_CELLS) for _, value in whole.passes[-1].writes):
+        return []
+    is_complete = len(whole.passes[-1].writes) < WRITES_IN_A_PASS
+    return list(islice(whole.samplings(), 1)) if is_complete else []
 
 
 def _agreement(trajectory: Trajectory) -> float:
@@ -173,6 +186,9 @@ def _as_written(trajectories: list[Trajectory], fault: Cause) -> tuple[Cause, Ru
                 continue
             if (rule := rules.descent(trajectory, gradient_of(formula, None))) and rule.exact:
                 return located(formula.cause, trajectory) if settles_it else fault, rule
+        offset = {"offset": np.ones_like(trajectory.before)}
+        if fault.code == "offset" and (rule := rules.descent(trajectory, more=offset)):
+            return fault, rule
     return None
 
 

@@ -15,6 +15,7 @@ from lrcheck.usercode.values import leaves
 from lrcheck.usercode.watching import Pass, Snapshot
 
 _FEWEST_PASSES = 4
+WRITES_IN_A_PASS = 400
 DATA_CELLS = 10**9
 SMALL_CELLS = 2 * MAX_WEIGHTS  # after a loop's start, nothing larger is looked at
 

@@ -54,9 +54,9 @@ def likely_update(record: Record, key: str) -> Place | None:
 
 
 def step_variable(rule: Rule, record: Record, place: Place) -> StepVariable | None:
-    steps = {"sum": abs(rule.step)}
-    if rule.method != "newton":
-        steps["mean"] = abs(rule.step) * rule.trajectory.batch_size
+    if rule.method == "newton":
+        return None
+    steps = {"sum": abs(rule.step), "mean": abs(rule.step) * rule.trajectory.batch_size}
     if rule.method in ("adam", "rmsprop", "adagrad"):  # they divide the gradient's scale away
         del steps["mean"]
     variables = {key: abs(value) for key, value in scalars(record).items() if value}

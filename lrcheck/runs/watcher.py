@@ -22,7 +22,7 @@ from lrcheck.diagnosis.outcome import Halt
 from lrcheck.model.arrays import Array
 from lrcheck.runs import terms
 from lrcheck.runs.reading import FEWEST_UPDATES, Reading, read, why_unread
-from lrcheck.runs.record import DATA_CELLS, SMALL_CELLS, Record, callers, reach_of
+from lrcheck.runs.record import DATA_CELLS, SMALL_CELLS, WRITES_IN_A_PASS, Record, callers, reach_of
 from lrcheck.usercode.bytecode import Loop
 from lrcheck.usercode.gates import Gate
 from lrcheck.usercode.source import Place, describe_error
@@ -31,7 +31,6 @@ from lrcheck.usercode.values import COPIED_CELLS
 from lrcheck.usercode.watching import Pass, Snapshot, Write, is_a_budget
 
 FIRST_PASSES = 20
-WRITES_IN_A_PASS = 400
 LATER_RATIO = 1.5  # between the numbers of the later passes that are kept
 EPOCHS_COMPARED = 3  # after which the weights are taken to carry over
 MOST_RUNS = 200
@@ -331,7 +330,7 @@ class Watcher:
         elif gate in self._trainers and record.first:
             self.unread[record.loop.place] = "in some of its runs, no update could be read"
         self._failures[gate] += 1
-        if self._failures[gate] >= (MOST_TRIES if gate in self._trainers else TRIES):
+        if self._failures[gate] >= TRIES * (2 if gate in self._trainers else 1):
             gate.attended = False
             self._visits = [visit for visit in self._visits if visit.gate is not gate]
 

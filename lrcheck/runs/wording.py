@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
+from lrcheck.checks.training import METHODS
 from lrcheck.diagnosis import summary, wording
 from lrcheck.diagnosis.advice import STAND_IN_TOL
 from lrcheck.diagnosis.hovering import Hovering
@@ -22,17 +23,7 @@ from lrcheck.usercode.source import Place
 
 MOST_GROUPS = 3  # that are explained, of the runs that share their data and their rule
 MOST_ROWS = 40
-_METHODS = {
-    "descent": "descent",
-    "newton": "Newton's method",
-    "nesterov": "Nesterov's descent",
-    "adam": "Adam",
-    "rmsprop": "RMSProp",
-    "adagrad": "AdaGrad",
-    "coordinate": "descent by coordinates",
-    "proximal": "proximal descent",
-    None: "a rule that lrcheck does not know",
-}
+_METHODS = METHODS | {"descent": "descent", "newton": "Newton's method"}
 _CONVERGING = {
     StopVerdict.FALSE_ALARM: "stopped at a harmless rise",
     StopVerdict.PREMATURE: "stopped short",
@@ -75,7 +66,7 @@ def story(run: Judged) -> str:
     excess = two_digits(run.excess_loss or 0.0)
     if run.findings:
         return f"With its wrong updates, the mean loss ends {excess} above the least that is possible."
-    method = _METHODS[run.seen.method] if run.seen.method == "newton" else "The run"
+    method = _METHODS["newton"] if run.seen.method == "newton" else "The run"
     if run.verdict == Verdict.CONVERGES:
         return f"{method} is right: it reaches the optimum {ended} (observed)."
     if run.verdict == Verdict.NO_OPTIMUM:
@@ -89,7 +80,7 @@ def story(run: Judged) -> str:
         text = f"{method} ends {ended} with a mean loss {excess} above the optimum's (observed).{far}"
     if run.seen.method is None:
         text += " If it has a penalty, that moves its optimum."
-    return f"{text} lrcheck models only descent at a constant step, so it predicts nothing for this run."
+    return f"{text} lrcheck predicts nothing for this run, which is not plain descent at a constant step."
 
 
 def how_it_ends(run: Judged) -> str:
@@ -99,16 +90,16 @@ def how_it_ends(run: Judged) -> str:
         return "at the optimum" if run.miss and run.miss.near else _CONVERGING.get(run.stop_verdict, "converges")
     if run.verdict == Verdict.NO_OPTIMUM:
         return "no optimum, and overshoots" if run.outcome and is_too_large(run.outcome) else "no optimum"
-    if isinstance(run.outcome, Hovering) and run.verdict == Verdict.HOVERS and not run.outcome.has_arrived:
-        return "ends before it hovers"
+    if isinstance(run.outcome, Hovering) and run.verdict == Verdict.HOVERS:
+        if run.outcome.is_above_its_start:
+            return "hovers above its start"
+        return "hovers" if run.outcome.has_arrived else "ends before it hovers"
     return wording.PHRASES[run.outcome.verdict] if run.outcome else "away from the optimum"
 
 
 def step_text(seen: Observed) -> str:
-    if seen.method is None or seen.step_on_sum is None:
-        return "-"
-    if seen.method == "newton":
-        return "Newton"
+    if seen.step_on_sum is None:
+        return "Newton" if seen.method == "newton" else "-"
     variable = seen.reading.step_variable
     return f"{variable.value if variable else seen.step_on_sum:g}{', varies' if seen.step_varies else ''}"
 
@@ -139,9 +130,11 @@ def _saw(runs: Sequence[Judged], numbers: dict[Judged, int]) -> str:
 
 
 def _rule(seen: Observed) -> str:
-    name = "wrong updates" if seen.reading.fault else _METHODS[seen.method]
+    name = (
+        "wrong updates" if seen.reading.fault else _METHODS.get(seen.method or "", "a rule that lrcheck does not know")
+    )
     if seen.momentum:
-        name += f" with momentum {seen.momentum:g}"
+        name += f"{'' if seen.method == 'nesterov' else ' with momentum'} {seen.momentum:g}"
     if seen.batches is None:
         return f"full-batch {name}" if seen.method in ("descent", "nesterov") and not seen.reading.fault else name
     size, sampling = seen.batches
@@ -149,7 +142,7 @@ def _rule(seen: Observed) -> str:
 
 
 def _data(seen: Observed) -> str:
-    rows, columns = seen.reading.trajectory.design.X.shape
+    (rows, columns), given = seen.design.X.shape, len(seen.reading.trajectory.design.y)
     traits = ["an intercept" if seen.problem.intercept else "no intercept"]
     if seen.l2:
         traits.append(f"a ridge of l2={seen.l2:g} on the summed loss")
@@ -160,12 +153,13 @@ def _data(seen: Observed) -> str:
     if seen.method and not (seen.l1 or seen.l2):
         traits.append("no penalty")
     start = "a start other than zero" if seen.start.any() else "zero"
-    return f"{counted(rows, 'row')} and {counted(columns, 'column')}, with {listing(traits)}, from {start}"
+    used = counted(rows, "row") if rows == given else f"the first {rows:,} of {given:,} rows"
+    return f"{used} and {counted(columns, 'column')}, with {listing(traits)}, from {start}"
 
 
 def _step(seen: Observed, alone: bool) -> str:
     variable = seen.reading.step_variable
-    if seen.step_on_sum is None or (seen.method == "newton" and seen.step_on_sum == 1):
+    if seen.step_on_sum is None:
         return ""
     value = f"{variable.value if variable else seen.step_on_sum:g}"
     step = variable.name if variable and variable.name else "" if not alone else value
@@ -225,7 +219,7 @@ def _stories(runs: Sequence[Judged], numbers: dict[Judged, int]) -> list[str]:
             text = f"{_named(alike, numbers)}: They converge, but {limit} ends them {percent(min(errors))} to "
             text += f"{percent(max(errors))} short of the optimum (observed)."
         elif len(alike) > 1:
-            text += f" {_named(alike[1:], numbers)}: likewise."
+            text += f" {_named(alike[1:], numbers)}: alike, with the figures of the table."
         stories.append(paragraph(text))
     return stories
 
