@@ -61,6 +61,21 @@ def test_a_ridge_is_put_on_the_summed_loss(train, lam):
     assert np.allclose(run.optimum, best.weights)
 
 
+def test_a_ridge_that_overshoots_blows_up():
+    with np.errstate(all="ignore"):
+        assert watched(loops.plain, lr=60.0, lam=0.1, epochs=700)[0].verdict == "blows_up"
+
+
+def test_l1_on_every_weight_is_measured_against_its_own_optimum():
+    def lasso(X, y):
+        A, w = loops.with_ones(X), np.zeros(3)
+        for _ in range(400):
+            w = w - 2 * (A.T @ (loops.sigmoid(A @ w) - y) / 100 + 0.01 * np.sign(w))
+
+    run, _ = watched(lasso)
+    assert (run.observed["l1"], run.verdict, run.diagnosis) == (1, "converges", None) and run.error < 1e-6
+
+
 def test_advice_is_in_the_users_terms_and_works():
     run, _ = watched(loops.plain, lr=40.0, epochs=60)
     assert run.verdict == "diverges" and f"Use lr = {run.diagnosis.best_step:g}:" in str(run)

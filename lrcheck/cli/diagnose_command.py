@@ -44,8 +44,9 @@ def diagnose(
 ) -> None:
     """Explain why gradient descent converges or diverges, and what to change.
 
-    Given code, this runs the file, in a copy of its folder, and watches its training. It is no sandbox. Given a table,
-    describe your run with the options.
+    Given code, this runs the file, in a copy of its folder, and watches its training. It is no sandbox.
+
+    Given a table, describe your run with the options.
     """
     from lrcheck.plots import require_writable
 

@@ -21,6 +21,8 @@ MOST_SEARCHED = 4  # for batches, of the candidates that write no logits
 def rule_for(wholes: list[Trajectory]) -> Rule | None:
     feeding = [each.readable() for each in wholes if each.feeds_the_logits]
     rule = _best(wholes) or next(filter(None, map(_creeping, feeding)), None)
+    if rule and rule.method == "descent" and rule.steps is not None and np.allclose(rule.steps, rule.step, atol=0):
+        return replace(rule, steps=None)  # a run that explodes can only be fitted update by update
     return rule and _with_a_faint_ridge(rule)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from lrcheck.checks.conventions import tidy
 from lrcheck.diagnosis.orbit import Batches
 from lrcheck.diagnosis.outcome import Ending
 from lrcheck.model.arrays import Array
+from lrcheck.model.penalty import ElasticNet
 from lrcheck.model.problem import Problem, make_problem
 from lrcheck.runs import batches
 from lrcheck.runs.reading import Reading
@@ -55,8 +56,9 @@ class Observed:
     def path(self) -> tuple[Array, Array]:
         """The updates after which the weights were seen, and those weights."""
         record = self.reading.record
-        passes = dict(enumerate(record.first, 1)) | record.later
-        seen = {number: self.reading.weights_in(each.after) for number, each in passes.items()}
+        states = {number: each.after for number, each in enumerate(record.first, 1)}
+        states |= {number - 1: each.before for number, each in record.later.items()}
+        seen = {number: self.reading.weights_in(states[number]) for number in sorted(states)}
         seen = {0: self.start} | seen | {self.ending.updates: self.ending.weights}
         known = {number: w for number, w in seen.items() if w is not None and number <= self.ending.updates}
         return np.array(list(known)), np.array(list(known.values()))
@@ -152,6 +154,9 @@ class Observed:
             l1=l1,
             class_weight=None if ratio == 1 else {0: 1, 1: ratio},
         )
+        if rule and l1 and "l1" not in rule.shares:  # on the intercept too
+            penalty = ElasticNet(problem.objective.penalty.ridge, l1=np.full(problem.objective.size, l1))
+            return replace(problem, objective=replace(problem.objective, penalty=penalty))
         if rule and l2 and not problem.intercept and "ridge on all" not in rule.shares:
             return problem.with_ridge(l2, spared=0 if "ridge" in rule.shares else -1)
         return problem
@@ -189,7 +194,7 @@ class Observed:
         for index, (w, move) in enumerate(zip(later.before, later.moves)):
             follows = index > 0 and np.array_equal(later.after[index - 1], w)
             noise = rules.rounding(later.only(np.array([index])))
-            if (self.momentum and not follows) or np.linalg.norm(move) < 1e4 * noise:
+            if (self.momentum and not follows) or not 1e4 * noise < np.linalg.norm(move) < np.inf:
                 continue
             known = [rows for each in choices if (rows := each[index]) is not None and len(rows) == size]
             expected = [self._move(rows, w, later.moves[index - 1]) for rows in known]
@@ -205,9 +210,8 @@ class Observed:
         velocity = self.momentum * previous
         at = w + velocity if self.method == "nesterov" else w
         A, y = trajectory.A[rows], trajectory.design.y[rows]
-        downhill = -rules.true_gradient(A, y, at) - rule.relative("class 1") * rules.true_gradient(
-            A[y == 1], y[y == 1], at
-        )
+        more_for_class_1 = rule.relative("class 1") * rules.true_gradient(A[y == 1], y[y == 1], at)
+        downhill = -rules.true_gradient(A, y, at) - more_for_class_1
         objective = self.problem.objective
         move: Array = velocity + rule.step * (downhill - len(rows) / objective.rows * objective.penalty.gradient(at))
         return move

@@ -107,7 +107,9 @@ class Run(Result):
             return plots.Curve(label, updates, seen, updates[-1])
         predicted = curve(judged.outcome)
         if isinstance(judged.outcome, Hovering):
-            return predicted._replace(label=label, stop=None, seen=(updates, seen))
+            epoch = judged.outcome.ensemble.epoch  # past the first, the band is for the ends of epochs
+            comparable = (updates < epoch) | (updates % epoch == 0) | (judged.outcome.ensemble.sampling == "replace")
+            return predicted._replace(label=label, stop=None, seen=(updates[comparable], seen[comparable]))
         # What came of the run is known, so it is drawn that far, and on only if it was stopped for nothing.
         if self.stop_verdict == StopVerdict.FALSE_ALARM:
             shown = predicted.gaps > _NEAR_ENOUGH

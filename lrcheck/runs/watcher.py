@@ -230,7 +230,8 @@ class Watcher:
             # Two passes in a row show a velocity too. The third was only opened to close them.
             self._close_pass(followed, frame)
             del record.later[number]
-            followed.wait_for(math.ceil(LATER_RATIO * number), gate)
+            epoch = max(record.restart - 1, 1)
+            followed.wait_for(math.ceil(LATER_RATIO * number / epoch) * epoch + 1, gate)
 
     def _close_pass(self, followed: Followed, frame: FrameType) -> Snapshot | None:
         if (current := followed.current) is None:

@@ -94,7 +94,9 @@ def how_it_ends(run: Judged) -> str:
         if run.outcome.is_above_its_start:
             return "hovers above its start"
         return "hovers" if run.outcome.has_arrived else "ends before it hovers"
-    return wording.PHRASES[run.outcome.verdict] if run.outcome else "away from the optimum"
+    if run.outcome:
+        return wording.PHRASES[run.outcome.verdict]
+    return "not finite" if run.weights is None and run.seen.ending.weights is not None else "away from the optimum"
 
 
 def step_text(seen: Observed) -> str:

@@ -170,7 +170,7 @@ def reach(code: CodeType, namespace: Mapping[str, Any], owner: type | None, scop
         names = {name for inner in nested(current) for name in inner.co_names}
         visible = {**home, **scope} if home is namespace else home
         own = {*current.co_varnames, *current.co_cellvars, *current.co_freevars} if current is code else set()
-        values = [visible[name] for name in sorted(names | (own & scope.keys())) if name in visible]
+        values = [visible[name] for name in sorted(names | own.intersection(scope)) if name in visible]
         holders = [value if isinstance(value, ModuleType | type) else type(value) for value in values]
         callees: list[tuple[Any, type | None]] = [(value, None) for value in values]
         for holder in filter(_holds_users_code, [*holders, cls]):
