@@ -95,3 +95,10 @@ def test_on_separated_data_it_judges_the_step_and_the_predictions(step, phrase):
     if "also" in phrase:
         calmer = simulate(raw, labels, found.best_step, 40).losses[-1] / 63
         assert f"a mean loss of {calmer:.3g}" in found.advice[0].message
+
+
+def test_separated_softmax_counts_the_rows_that_it_gets_wrong():
+    flowers, species = lrcheck.datasets.iris_table()
+    found = lrcheck.diagnose(flowers, species, 0.0005, multiclass=True, max_iter=100, tol=0)
+    chosen = (found.weights[:, 0] + np.asarray(flowers) @ found.weights[:, 1:].T).argmax(1)
+    assert f"gets {np.count_nonzero(np.unique(species)[chosen] != species)} of 150 rows wrong" in found.reason

@@ -157,6 +157,23 @@ def test_a_sweep_written_in_the_block_gives_one_table_and_one_plot():
     assert len(json.loads(runs.to_json())["runs"]) == 3
 
 
+def test_a_warm_start_under_another_ridge_is_another_run():
+    def path(A):
+        w = np.zeros(3)
+        for strength in (8, 2):
+            for _ in range(30):
+                w = w - 0.01 * (A.T @ (loops.sigmoid(A @ w) - y) + strength * w)
+
+    with lrcheck.watch() as runs:
+        path(loops.with_ones(X))
+    assert [run.observed["l2"] for run in runs] == [8, 2] and runs[1].observed["start"] == runs[0].weights.tolist()
+
+
+def test_far_more_columns_than_rows():
+    run, _ = watched(loops.plain, np.random.default_rng(1).normal(size=(8, 40)), y[:8], epochs=20)
+    assert (run.observed["rows"], run.observed["columns"], run.verdict) == (8, 40, "no_optimum")
+
+
 def test_a_long_run_is_not_traced_and_everything_is_put_back(tmp_path):
     def train(A, notes):
         w, tracers = np.zeros(3), []

@@ -9,6 +9,7 @@ import numpy as np
 
 from lrcheck.datasets import standardized
 from lrcheck.diagnosis.conditioning import can_centre
+from lrcheck.diagnosis.hovering import predict_run
 from lrcheck.diagnosis.landscape import SKLEARN_L2, Landscape, survey
 from lrcheck.diagnosis.orbit import Plan
 from lrcheck.diagnosis.outcome import Outcome, predict
@@ -35,7 +36,7 @@ class Advice:
 def advise(plan: Plan, own_runs: Sequence[Outcome]) -> tuple[Advice, ...]:
     land = plan.land
     overshoots = land.best.separation and own_runs and all(map(is_too_large, own_runs))
-    steadier = list(_steadier(own_runs[0])) if overshoots else []
+    calmer = list(steadier(own_runs[0])) if overshoots else []
     if not plan.descent.tol:
         plan = replace(plan, descent=replace(plan.descent, tol=STAND_IN_TOL))
         own_runs = [predict(plan.with_step(run.plan.shown_step)) for run in own_runs if run.converges_reliably]
@@ -53,7 +54,7 @@ def advise(plan: Plan, own_runs: Sequence[Outcome]) -> tuple[Advice, ...]:
         remedies.append(_newton(land))
     if choice:
         remedies.insert(len(remedies) if _futile(choice.run) else 0, _step(plan, choice, own_runs))
-    return tuple(piece for piece in [*steadier, *remedies] if piece)
+    return tuple(piece for piece in [*calmer, *remedies] if piece)
 
 
 def remedies_for_the_data(plan: Plan) -> list[Advice]:
@@ -76,7 +77,7 @@ def _newton(land: Landscape) -> Advice:
     return Advice("newton", f"Newton's method needs {counted(count, 'iteration')} and no step size.", None, count)
 
 
-def _steadier(run: Outcome) -> Iterator[Advice]:
+def steadier(run: Outcome) -> Iterator[Advice]:
     """On separated data: what the safe step achieves in as many updates, as the columns are and standardised."""
     plan = replace(run.plan, descent=replace(run.plan.descent, tol=0.0), max_iter=run.last_update)
     verb, land = _standardized(plan.land.problem)
@@ -87,7 +88,7 @@ def _steadier(run: Outcome) -> Iterator[Advice]:
     least = np.inf
     for change, (opening, changed) in options.items():
         step = float(f"{SAFE_SHARE * changed.land.safe_step * changed.step_unit:.2g}")
-        if (weights := predict(changed.with_step(step)).weights) is not None:
+        if (weights := predict_run(changed.with_step(step)).weights) is not None:
             end = standing(changed.land, weights)
             result = f"as many updates end at a mean loss of {end.loss:.3g}, with {counted(end.wrong, 'row')} wrong"
             if WORTHWHILE_SPEED_UP * end.loss < least:

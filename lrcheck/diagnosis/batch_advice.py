@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from lrcheck.diagnosis.advice import Advice, remedies_for_the_data
+from lrcheck.diagnosis.advice import Advice, remedies_for_the_data, steadier
 from lrcheck.diagnosis.hovering import Hovering, predict_run
 from lrcheck.diagnosis.noise import Ensemble
 from lrcheck.diagnosis.orbit import Batches, Plan
+from lrcheck.diagnosis.separable import is_too_large
 from lrcheck.diagnosis.verdicts import Verdict
 from lrcheck.diagnosis.wording import roughly, two_digits
 from lrcheck.results import counted
@@ -19,9 +20,11 @@ FEWEST_EPOCHS = 10  # of decay or averaging
 
 def advise_on_batches(run: Hovering) -> tuple[Advice, ...]:
     plan = replace(run.plan, effort=EFFORT, task="Trying remedies")
-    if run.verdict != Verdict.HOVERS:
+    if plan.land.optimum is None:
+        pieces = list(steadier(run)) if is_too_large(run) else []
+    elif run.verdict != Verdict.HOVERS:
         safe = float(f"{plan.land.safe_step * plan.step_unit / FACTOR:.1g}")
-        pieces = [] if plan.land.optimum is None else [_change("step", "Use {}", plan.with_step(safe))]
+        pieces = [_change("step", "Use {}", plan.with_step(safe))]
     elif run.has_arrived:
         pieces = _against_noise(run, plan)
     else:

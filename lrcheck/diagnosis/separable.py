@@ -10,7 +10,7 @@ from lrcheck.diagnosis.landscape import Landscape
 from lrcheck.diagnosis.outcome import Outcome
 from lrcheck.model.arrays import Array
 
-CONFIDENT_MARGIN = np.log(99)  # a probability of 0.99
+CONFIDENT_LOSS = -np.log(0.99)
 
 
 class Standing(NamedTuple):
@@ -22,9 +22,10 @@ class Standing(NamedTuple):
 def standing(land: Landscape, w: Array) -> Standing:
     objective = land.objective
     with np.errstate(all="ignore"):
-        margins = objective.margins(w).reshape(-1, objective.rows).min(0)[objective.row_weights > 0]
+        lost = (objective.margins(w) <= 0) & objective.live_contests
+        is_sure = (objective.family.loss(objective.scores(w)) <= CONFIDENT_LOSS) & (objective.row_weights > 0)
         loss = float(objective.loss(w)) / objective.total_weight
-    return Standing(loss, int((margins <= 0).sum()), int((margins >= CONFIDENT_MARGIN).sum()))
+    return Standing(loss, int(lost.reshape(-1, objective.rows).any(0).sum()), int(is_sure.sum()))
 
 
 def is_too_large(run: Outcome) -> bool:

@@ -210,12 +210,12 @@ def batch_loss_warning(run: Outcome, whose: str = "If your curve shows the loss 
 
 def _on_separated_data(outcome: Outcome) -> list[str]:
     if outcome.weights is None:
-        return []
+        return [] if outcome.last_update else ["Give max_iter to see how far a budget gets, and if the step suits it."]
     plan, land = outcome.plan, outcome.plan.land
     start, end = standing(land, plan.start), standing(land, outcome.weights)
     progress = f"the mean loss goes from {start.loss:.3g} to {end.loss:.3g}"
     if land.best_loss:
-        progress += f", and its limit is {land.best_loss / land.objective.total_weight:.3g}"
+        progress += f" (its limit is {land.best_loss / land.objective.total_weight:.3g})"
     rows = counted(int(np.count_nonzero(land.objective.row_weights)), "row")
     if is_too_large(outcome):
         times = two_digits(plan.descent.step / land.safe_step)

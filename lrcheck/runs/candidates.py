@@ -104,7 +104,7 @@ def candidates(
     constant = {key: value for key, value in near.items() if key not in changing}
     scopes = chain(
         [(near, None)],
-        ((state, design) for design in _from_columns(constant)),
+        ((state, design) for design in _other_designs(constant)),
         [(first.before | written, None)],
         (({f"caller {key}": value for key, value in scope.items()} | near, None) for scope in callers()),
     )
@@ -123,13 +123,17 @@ def candidates(
             yield sorted(found, key=lambda each: len(each.design.y))
 
 
-def _from_columns(variables: Snapshot) -> Iterator[Design]:
-    """Each feature may be a variable of its own, or the labels the first column of a table."""
+def _other_designs(variables: Snapshot) -> Iterator[Design]:
+    """Each feature may be a variable of its own, the labels a table's first column, or the rows very few."""
     vectors = {key: value.ravel() for key, value in variables.items() if value.squeeze().ndim == 1}
-    for key, y in [pair for pair in vectors.items() if as_labels(pair[1], 0) is not None][-_MOST_LABELS:]:
+    tables = [value for value in variables.values() if value.ndim == 2 and value.shape[1] > 1]
+    labels = [(key, y) for key, value in vectors.items() if (y := as_labels(value, 0)) is not None]
+    for key, y in labels[-_MOST_LABELS:]:
         columns = [value for other, value in vectors.items() if other != key and len(value) == len(y) and np.ptp(value)]
         if columns:
-            yield Design(np.column_stack(columns), 1.0 * (y == y.max()))
-    for table in (value for value in variables.values() if value.ndim == 2 and value.shape[1] > 1):
-        if (labels := as_labels(table[:, 0], 0)) is not None:
-            yield Design(table[:, 1:], labels)
+            yield Design(np.column_stack(columns), y)
+        sides = (side for table in tables for side in (table, table.T))
+        yield from (Design(side, y) for side in sides if len(side) == len(y) < side.shape[1] // 2)
+    for table in tables:
+        if (first := as_labels(table[:, 0], 0)) is not None:
+            yield Design(table[:, 1:], first)

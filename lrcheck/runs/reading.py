@@ -64,16 +64,19 @@ class Reading:
         return terms.step_variable(self.rule, self.record, self.place) if self.rule else None
 
     def carries_over(self, end: Snapshot, start: Snapshot) -> bool:
-        """Whether the loop starts again where it ended. Descent on all the rows with another step is another run."""
+        """Whether the loop starts again where it ended. Descent on all the rows with other settings is another run."""
         one, other = self.weights_in(end), self.weights_in(start)
         if one is None or other is None or not np.array_equal(one, other, equal_nan=True):
             return False
         is_an_epoch = self.trajectory.batches or len(self.trajectory.passes) < FEWEST_UPDATES
-        return bool(is_an_epoch) or self.keeps_its_step(end, start)
+        return bool(is_an_epoch) or self.keeps_its_settings(end, start)
 
-    def keeps_its_step(self, end: Snapshot, start: Snapshot) -> bool:
-        name = self.step_variable.name if self.step_variable else ""
-        return np.array_equal(end.get(name, []), start.get(name, []))
+    def keeps_its_settings(self, end: Snapshot, start: Snapshot) -> bool:
+        """The step, and any other number on the update's line that stays as it is while the loop runs."""
+        step, first = self.step_variable.name if self.step_variable else "", self.record.first[0].before
+        named = [key for key in end if end[key].ndim == 0 and terms.is_named_in(key, self.place.source)]
+        settings = [step, *(key for key in named if np.array_equal(end[key], first.get(key, [])))]
+        return all(np.array_equal(end.get(key, []), start.get(key, [])) for key in settings)
 
     def restarting(self, epochs_line: int) -> Reading:
         """With the fault of setting the weights afresh in the loop over the epochs."""

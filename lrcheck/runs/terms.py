@@ -68,8 +68,10 @@ def step_variable(rule: Rule, record: Record, place: Place) -> StepVariable | No
         for reduction, step in steps.items():
             if math.isclose(value, step, rel_tol=1e-6 if rule.exact else 1e-3):
                 return StepVariable(name, value, reduction)
-    if likely and likely[0] in named and is_named_in(likely[0], place.source):
-        return StepVariable(likely[0], variables[likely[0]], None)
+    for key in (key for key in likely if is_named_in(key, place.source)):
+        divisor = variables[key] / abs(rule.step)  # such as the rows of some other table
+        if key in named or (variables[key] % 1 and math.isclose(divisor, round(divisor), rel_tol=1e-6)):
+            return StepVariable(key, variables[key], None)
     return None
 
 

@@ -206,7 +206,7 @@ class Watcher:
         epoch = len(trajectory.design.y) / trajectory.batch_size
         is_one_epoch = trajectory.batches and abs(followed.passes / followed.executions - epoch) < 1
         is_over_epochs = outer.frame is frame and terms.counts_epochs(frame.f_code, outer.gate.span[0])
-        return bool(is_one_epoch and is_over_epochs and followed.reading.keeps_its_step(followed.last, start))
+        return bool(is_one_epoch and is_over_epochs and followed.reading.keeps_its_settings(followed.last, start))
 
     def _come_round(self, gate: Gate, frame: FrameType) -> None:
         gate.due = math.inf

@@ -21,7 +21,7 @@ from lrcheck.runs.observed import Observed
 from lrcheck.runs.tolerance import tighter_tolerance
 from lrcheck.usercode.source import Place
 
-MOST_GROUPS = 3  # that are explained, of the runs that share their data and their rule
+MOST_GROUPS = 3  # that get advice, of the runs that share their data and their penalty
 MOST_ROWS = 40
 _METHODS = METHODS | {"descent": "descent", "newton": "Newton's method"}
 _CONVERGING = {
@@ -35,7 +35,7 @@ _CONVERGING = {
 def describe(runs: Sequence[Judged]) -> str:
     numbers = {run: number for number, run in enumerate(runs, 1)}
     findings = {(each.code, each.place): str(each) for run in runs for each in run.findings}
-    kinds = _grouped(runs, lambda run: (run.seen.reading.place, _data(run.seen), _rule(run.seen)))
+    kinds = _grouped(runs, lambda run: (run.seen.reading.place, run.seen.method))
     parts = [*findings.values(), "\n".join(_saw(kind, numbers) for kind in kinds[: 2 * MOST_GROUPS])]
     groups = [group for group in _grouped(runs, lambda run: id(run.land)) if not all(run.findings for run in group)]
     if len(runs) == 1:
@@ -48,10 +48,11 @@ def describe(runs: Sequence[Judged]) -> str:
         parts += map(_sections, groups)
     else:
         parts.append(_table(runs))
-        for group in groups[:MOST_GROUPS]:
-            parts += ["\n".join(_stories(group, numbers)), _sections(group)]
-        if rest := [run for group in groups[MOST_GROUPS:] for run in group]:
-            parts.append(f"{_named(rest, numbers)}: on other data or penalties. The JSON explains every run.")
+        if len(groups) <= MOST_GROUPS:
+            parts += [part for group in groups for part in (_stories(group, numbers), _sections(group))]
+        else:
+            scope = f"{_named(groups[0], numbers)} (the JSON has advice for every run):"
+            parts += [_stories(runs, numbers), f"{scope}\n{_sections(groups[0])}"]
     return "\n\n".join(filter(None, parts))
 
 
@@ -125,6 +126,8 @@ def _saw(runs: Sequence[Judged], numbers: dict[Judged, int]) -> str:
     text = f"{_rule(seen)} on {_data(seen)}.{_step(seen, alone=len(numbers) == 1)}"
     if len(numbers) == 1:
         text += f" {_ending(seen)}"
+    if others := [run for run in runs if (_rule(run.seen), _data(run.seen)) != (_rule(seen), _data(seen))]:
+        text = f"{_named(runs[:1], numbers)}: {text} {_named(others, numbers)}: see the table for what differs."
     which = f"{_named(runs, numbers)}, at " if len(numbers) > 1 else ""
     where = f"Saw:    {which}{place}:"
     where += f" {place.source}" if len(where + place.source) < summary.TABLE_WIDTH else f"\n            {place.source}"
@@ -200,16 +203,30 @@ def _table(runs: Sequence[Judged]) -> str:
         variable.name for run in runs if (variable := run.seen.reading.step_variable) and run.seen.method != "newton"
     }
     step = (names.pop() if len(names) == 1 else "") or "step"
-    rows = [["run", step, "how it ends", "updates", "from the optimum", "excess loss"]]
-    for number, run in enumerate(runs[:MOST_ROWS], 1):
-        error = percent(run.miss.error) if run.miss and run.miss.error < HUGE_ERROR else "-"
-        excess = "-" if run.excess_loss is None else two_digits(run.excess_loss)
-        rows.append([str(number), step_text(run.seen), how_it_ends(run), f"{run.seen.ending.updates:,}", error, excess])
+    settings = {
+        "rows": [f"{len(run.seen.design.y):,}" for run in runs],
+        "columns": [f"{run.seen.design.X.shape[1]:,}" for run in runs],
+        "batch": [f"{run.seen.batches.size:,}" if run.seen.batches else "all" for run in runs],
+        "l2": ["-" if run.seen.l2 is None else f"{run.seen.l2:.3g}" for run in runs],
+        "momentum": [f"{run.seen.momentum:g}" for run in runs],
+    }
+    columns = {
+        "run": [str(number + 1) for number in range(len(runs))],
+        step: [step_text(run.seen) for run in runs],
+        **{name: cells for name, cells in settings.items() if len(set(cells)) > 1},
+        "how it ends": [how_it_ends(run) for run in runs],
+        "updates": [f"{run.seen.ending.updates:,}" for run in runs],
+        "from the optimum": [
+            percent(run.miss.error) if run.miss and run.miss.error < HUGE_ERROR else "-" for run in runs
+        ],
+        "excess loss": ["-" if run.excess_loss is None else two_digits(run.excess_loss) for run in runs],
+    }
+    rows = [list(columns), *map(list, zip(*columns.values()))][: MOST_ROWS + 1]
     more = f"\n({counted(len(runs) - MOST_ROWS, 'more run')}: see the JSON.)" if len(runs) > MOST_ROWS else ""
-    return table(rows, left=3) + more
+    return table(rows, left=len(columns) - 3) + more
 
 
-def _stories(runs: Sequence[Judged], numbers: dict[Judged, int]) -> list[str]:
+def _stories(runs: Sequence[Judged], numbers: dict[Judged, int]) -> str:
     """One for each way of ending."""
     stories = []
     for alike in _grouped([run for run in runs if not run.findings], lambda run: (how_it_ends(run), not run.outcome)):
@@ -223,7 +240,7 @@ def _stories(runs: Sequence[Judged], numbers: dict[Judged, int]) -> list[str]:
         elif len(alike) > 1:
             text += f" {_named(alike[1:], numbers)}: alike, with the figures of the table."
         stories.append(paragraph(text))
-    return stories
+    return "\n".join(stories)
 
 
 def _sections(runs: Sequence[Judged]) -> str:
