@@ -238,7 +238,7 @@ def gradient(X, y, w):
 
 def train(X, y, w):
     for _ in range(100):
-        w += 0.1 * np.tanh(gradient(X, y, w)) ** 3
+        w += 0.1 * np.cumsum(np.tanh(gradient(X, y, w)) ** 3)
 """)
     assert (wrong(report), list(report.not_judged)) == ([], ["train"])
 
@@ -321,3 +321,72 @@ def test_a_soft_threshold_and_class_weights_are_read(check):
     step = "w = w - lr * X.T @ (sigmoid(X @ w) - y) / len(y)"
     report = check(loop(step, "w = np.sign(w) * np.maximum(np.abs(w) - lr * 0.1, 0)"))
     assert (report.sound, report.training[0].l1, report.training[0].l1_power) == (True, 0.1, 1)
+
+
+def test_a_global_in_place_of_an_argument(check):
+    source = loop("w = w - lr * X.T @ (sigmoid(X @ w) - y_train) / len(y)") + "y_train = np.array([0.0, 1, 1, 0])"
+    assert [(each.found_by, each.line) for each in wrong(check(source))] == [("fit_uses_its_arguments", 7)]
+
+
+def test_a_local_intercept_that_never_moves(check):
+    source = loop("z = X @ w + bias", "w = w - lr * X.T @ (sigmoid(z) - y)").replace("velocity = ", "bias = 0  # ")
+    assert [finding.code for finding in wrong(check(source))] == ["intercept"]
+
+
+def test_a_predict_that_always_raises(check):
+    (finding,) = wrong(check(CLASS.replace("z = X @ self.w", "z = X @ self.weights")))
+    assert (finding.code, finding.line) == ("exception", 15)
+
+
+def test_the_squared_error_is_wrong_only_beside_a_log_loss(check):
+    lines = ["p = sigmoid(X @ w)", "w = w - lr * X.T @ ((p - y) * p * (1 - p))"]
+    report = check(loop(*lines))
+    assert (report.sound, [each.code for each in report.findings]) == (True, ["other-loss"])
+    assert check(loop(*lines, "cost = -np.mean(y * np.log(p) + (1 - y) * np.log(1 - p))")).sound is False
+
+
+def test_batches_larger_than_the_first_probe_with_a_step_for_each_weight(check):
+    report = check(
+        loop(
+            "for start in range(0, len(y) // 64 * 64, 64):",
+            "    rows, labels = X[start : start + 64], y[start : start + 64]",
+            "    z = rows @ w",
+            "    gradient = rows.T @ (sigmoid(z) - labels)",
+            "    velocity += gradient**2",
+            "    w = w - lr * gradient / np.sqrt(1 + velocity)",
+        )
+    )
+    assert (report.sound, report.training[0].batch_size) == (True, 64)
+
+
+def test_a_loop_whose_sizes_come_from_missing_data(check):
+    report = check("""\
+import numpy as np
+X, y = np.load("X.npy"), np.load("y.npy")
+halves = X.shape[0] // 2
+w = np.zeros(X.shape[1])
+for _ in range(100):
+    for part in (slice(halves), slice(halves, None)):
+        p = 1 / (1 + np.exp(-X[part] @ w))
+        w = w - 0.1 * X[part].T @ (p - y[part])
+""")
+    assert report.sound
+
+
+def test_a_method_that_needs_another_first(check):
+    report = check("""\
+import numpy as np
+class Model:
+    def __init__(self, X, y):
+        self.X, self.y, self.w = X, y, np.zeros(X.shape[1] + 1)
+    def add_ones(self):
+        self.X = np.c_[np.ones(len(self.y)), self.X]
+    def fit(self):
+        for _ in range(100):
+            self.w = self.w - 0.01 * self.X.T @ (1 / (1 + np.exp(-self.X @ self.w)) - self.y)
+""")
+    assert (report.sound, report.not_judged) == (True, {})
+
+
+def test_an_unknown_rule_is_not_blamed_under_swapped_arguments(check):
+    assert check(loop("w = w - np.linalg.solve(X.T @ X / 4, X.T @ (sigmoid(X @ w) - y))")).sound

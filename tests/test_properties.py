@@ -15,7 +15,6 @@ import lrcheck
 from lrcheck.checks import built_in
 from lrcheck.checks.checking import Checker
 from lrcheck.checks.examining import examine
-from lrcheck.checks.families import generate
 from lrcheck.checks.properties import catalogue
 from lrcheck.testing import parametrize_with_checks
 
@@ -147,7 +146,7 @@ def test_each_property_catches_its_seeded_fault(name):
     runner = checker(name, **SEEDED_FAULTS[name])
     (check,) = (check for check in runner.checks if check.name == name)
     with runner.surroundings():
-        outcome, failure = examine(runner.trial, check, generate(check.property.family, None, 0))
+        outcome, failure = examine(runner.trial, check, None, 0)
     assert outcome.status == "failed"
     assert failure.why.code != "exception"
 
@@ -155,5 +154,6 @@ def test_each_property_catches_its_seeded_fault(name):
 def test_every_property_has_a_seeded_fault_and_a_row_in_the_manual():
     listed = re.findall(r"`([a-z_]+)`", MANUAL.read_text("utf-8").partition("## Properties")[2].partition("\n## ")[0])
     in_the_code = set(re.findall(r'"([a-z]+_[a-z_]+|agrees|refits)"', Path(catalogue.__file__).read_text("utf-8")))
-    assert {name.partition("_")[2] for name in SEEDED_FAULTS} == in_the_code
+    only_in_files = {"uses_its_arguments"}  # its fault is in test_check_files.py
+    assert {name.partition("_")[2] for name in SEEDED_FAULTS} == in_the_code - only_in_files
     assert in_the_code <= set(listed)

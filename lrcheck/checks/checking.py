@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lrcheck.checks import containers, examining, families, soundness, training
+from lrcheck.checks import containers, examining, soundness, training
 from lrcheck.checks.cases import Case, Moot, Unjudged
 from lrcheck.checks.conventions import pinned
 from lrcheck.checks.families import Family
@@ -163,8 +163,7 @@ class Checker:
                     )
                     continue
                 progress.info("checking %s", check.part.label)
-                cases = families.generate(check.property.family, self.examples, self.seed)
-                outcome, failure = examining.examine(self.trial, check, cases)
+                outcome, failure = examining.examine(self.trial, check, self.examples, self.seed)
                 if failure:
                     finding = self._finding(Fault(failure, [check]))
                     outcome = Outcome("allowed" if finding.allowed else "failed", outcome.cases, str(finding))

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrcheck.checks import containers, families, shrinking
+from lrcheck.checks import containers, families, search, shrinking
 from lrcheck.checks.cases import Case, Moot, Unjudged
 from lrcheck.checks.causes import answers, lines, update_lines
 from lrcheck.checks.causes.answers import Setting
+from lrcheck.checks.causes.formulas import SQUARED_ERROR
 from lrcheck.checks.causes.words import UNEXPLAINED, Cause, cause
 from lrcheck.checks.parts import Derivative, Misbehaviour, Solver
 from lrcheck.checks.properties.catalogue import Check
@@ -42,47 +43,95 @@ def attempt(trial: Trial, check: Check, case: Case) -> str | Misbehaviour | None
         return misbehaviour
 
 
-def examine(trial: Trial, check: Check, cases: list[Case]) -> tuple[Outcome, Failure | None]:
-    judged, excuse = 0, Unjudged("there were none")
-    for case in map(check.part.adapted, cases):
+def examine(trial: Trial, check: Check, examples: int | None, seed: int) -> tuple[Outcome, Failure | None]:
+    """The fixed cases first, so that no seed can miss them, and then those of Hypothesis."""
+    family, hunt = check.property.family, _Hunt(trial, check)
+    if any(map(hunt.fails, family.fixed())):
+        hunt.shrink_by_hand()
+    elif family.strategy:
+        plan = (family.strategy, examples or family.examples, seed)
+        cases = search.drawn(*plan)
+        if any(map(hunt.fails, cases)) or any(map(hunt.hardness, cases)):
+            search.explore(*plan, hunt.score)
+    return hunt.outcome(), hunt.failure()
+
+
+class _Hunt:
+    """For a case that fails, and then for a smaller one that fails in the same way."""
+
+    def __init__(self, trial: Trial, check: Check) -> None:
+        self.trial, self.check, self._trying = trial, check, check
+        self.judged, self.excuse = 0, Unjudged("there were none")
+        self.cases: list[Case] = []  # those that failed, the smallest last
+        self.evidence: str | Misbehaviour = ""
+        self._shrinks_left = check.property.shrinks
+
+    def fails(self, case: Case) -> bool:
+        case = self.check.part.adapted(case)
+        if self.cases:
+            return self._fails_alike(case)
         try:
-            evidence = attempt(trial, check, case)
+            evidence = attempt(self.trial, self.check, case)
         except Unjudged as reason:
-            excuse = reason
-            continue
-        judged += 1
+            self.excuse = reason
+            return False
+        self.judged += 1
         if evidence:
-            return Outcome("failed", judged), _failure(trial, check, case, evidence)
-    if judged:
-        return Outcome("passed", judged), None
-    is_moot = isinstance(excuse, Moot) or (not check.part.declared and check.property.setting != Setting.OWN_DATA)
-    return Outcome("skipped" if is_moot else "inconclusive", 0, str(excuse)), None
+            self.cases, self.evidence = [case], evidence
+        return bool(evidence)
 
-
-def _failure(trial: Trial, check: Check, found: Case, evidence: str | Misbehaviour) -> Failure:
-    trying = check
-    # The code may have misbehaved on a probe, and not on the case at hand.
-    if isinstance(evidence, Misbehaviour) and evidence.case and evidence.case is not found:
-        found = evidence.case
-        trying = check._replace(property=check.property._replace(judge=_answers))
-
-    def fails(case: Case) -> bool:
-        """In the same way, and without sliding into another corner."""
-        nonlocal evidence
-        if shrinking.corners(case) - shrinking.corners(found) or check.part.columns not in (None, case.columns):
+    def _fails_alike(self, case: Case) -> bool:
+        """Without sliding into another corner."""
+        if shrinking.corners(case) - shrinking.corners(self.cases[0]):
             return False
         with suppress(Unjudged):
-            if (now := attempt(trial, trying, case)) and type(now) is type(evidence):
-                evidence = now
+            if (evidence := attempt(self.trial, self._trying, case)) and type(evidence) is type(self.evidence):
+                self.cases.append(case)
+                self.evidence = evidence
                 return True
         return False
 
-    small = shrinking.shrink(found, fails, check.property.shrinks)
-    if isinstance(evidence, Misbehaviour):
-        why = _why_it_misbehaves(trial, check, evidence, [small, found]).at(evidence.place)
-    else:
-        why = _why(trial, check, [small, found])
-    return Failure(_graded(check, _located(check, found, why)), small, str(evidence))
+    def score(self, case: Case) -> search.Score | None:
+        if self.cases:
+            self._shrinks_left -= 1
+            return search.Score(self.fails(case)) if self._shrinks_left >= 0 else None
+        return search.Score(fails=True) if self.fails(case) else search.Score(hardness=self.hardness(case))
+
+    def hardness(self, case: Case) -> float | None:
+        """None or zero if there is nothing to steer by."""
+        with suppress(Misbehaviour, Unjudged):
+            if measure := self.check.property.hardness:
+                return measure(self.trial, self.check.part, self.check.part.adapted(case))
+        return None
+
+    def shrink_by_hand(self) -> None:
+        """Hypothesis can shrink only what it has drawn."""
+        # The code may have misbehaved on a probe, and not on the case at hand.
+        if isinstance(self.evidence, Misbehaviour) and self.evidence.case not in (None, self.cases[0]):
+            self.cases = [self.evidence.case or self.cases[0]]
+            self._trying = self.check._replace(property=self.check.property._replace(judge=_answers))
+        columns = self.check.part.columns
+        shrinking.shrink(
+            self.cases[0], lambda case: columns in (None, case.columns) and self.fails(case), self._shrinks_left
+        )
+
+    def outcome(self) -> Outcome:
+        if self.judged:
+            return Outcome("failed" if self.cases else "passed", self.judged)
+        is_optional = not self.check.part.declared and self.check.property.setting != Setting.OWN_DATA
+        return Outcome(
+            "skipped" if is_optional or isinstance(self.excuse, Moot) else "inconclusive", 0, str(self.excuse)
+        )
+
+    def failure(self) -> Failure | None:
+        if not self.cases:
+            return None
+        trial, check, found, small = self.trial, self.check, self.cases[0], self.cases[-1]
+        if isinstance(self.evidence, Misbehaviour):
+            why = _why_it_misbehaves(trial, check, self.evidence, [small, found]).at(self.evidence.place)
+        else:
+            why = _why(trial, check, [small, found])
+        return Failure(_graded(trial, check, _located(check, found, why)), small, str(self.evidence))
 
 
 def _answers(trial: Trial, part: Derivative, case: Case) -> None:
@@ -133,10 +182,14 @@ def _located(check: Check, case: Case, why: Cause) -> Cause:
     return why.at(part.plan.routine.place)
 
 
-def _graded(check: Check, why: Cause) -> Cause:
+def _graded(trial: Trial, check: Check, why: Cause) -> Cause:
     """Only a failure on ordinary input is wrong mathematics."""
     part, each = check.part, check.property
+    if why == cause("other-loss.loss", name=SQUARED_ERROR) and not (part.declared or trial.shows_a_log_loss):
+        return cause("other-loss.squared").harmless().at(why.place)  # it is a right gradient, of the author's own loss
     in_a_corner = why.code in ("shape-dependent", "special-value", "clipping") and not each.ordinary
+    # It is right on every probe, and fails only on special values that the search has found.
+    in_a_corner |= each.name == "is_logistic" and isinstance(part, Derivative) and part.is_lawful
     has_hard_data = each.setting not in (None, Setting.GENTLE) and why.code in ("exception", "unexplained")
     if each.setting is not None and isinstance(part, Solver) and part.rule and not part.reader:
         return why.harmless()  # its updates are right, so only its settings are left

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
-import hypothesis
 import numpy as np
-from hypothesis import configuration
 from hypothesis import strategies as st
 
 from lrcheck import strategies
 from lrcheck.checks import containers
 from lrcheck.checks.cases import Case
-from lrcheck.checks.probes import extremes, fit_probes, gentle, point, probes, spread_over, to_fit, with_logits
+from lrcheck.checks.probes import (
+    extremes,
+    fit_probes,
+    gentle,
+    moderate,
+    point,
+    probes,
+    spread_over,
+    to_fit,
+    with_logits,
+)
 
 
 class Family(NamedTuple):
@@ -27,57 +32,22 @@ class Family(NamedTuple):
     examples: int = 30  # by default; a fit is costly, so its families have few
 
 
-def generate(family: Family, examples: int | None, seed: int) -> list[Case]:
-    if family.strategy is None:
-        return family.fixed()
-    return [*family.fixed(), *_drawn(family.strategy, examples or family.examples, seed)]
-
-
-@lru_cache(64)
-def _drawn(strategy: st.SearchStrategy[Case], examples: int, seed: int) -> list[Case]:
-    cases = []
-
-    def collect() -> None:
-        @hypothesis.seed(seed)
-        @hypothesis.settings(
-            max_examples=examples,
-            phases=[hypothesis.Phase.generate],
-            suppress_health_check=list(hypothesis.HealthCheck),
-            verbosity=hypothesis.Verbosity.quiet,
-            database=None,
-            deadline=None,
-            derandomize=False,
-        )
-        @hypothesis.given(strategy)
-        def keep(case: Case) -> None:
-            cases.append(case)
-
-        keep()
-
-    # Hypothesis writes a cache even without a database, and offers no way to read where to.
-    home = vars(configuration).get("__hypothesis_home_directory")
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(1) as thread:
-        configuration.set_hypothesis_home_dir(scratch)
-        try:
-            thread.submit(collect).result()  # the caller may be inside a Hypothesis test, and those do not nest
-        finally:
-            configuration.set_hypothesis_home_dir(home)
-    return cases
-
-
 def from_data(data: strategies.Data) -> Case:
     return to_fit(data.X, data.y)
 
 
 @st.composite
-def _ordinary(draw: st.DrawFn) -> Case:
-    columns = draw(st.integers(2, 5))
-    return point(draw(strategies.generators()), columns + draw(st.integers(1, 10)), columns, draw(st.booleans()))
+def _points(draw: st.DrawFn, max_columns: int = 4, is_tall: bool = True) -> Case:
+    """Data and weights, cell by cell. A row's first cell gives its label."""
+    kept = [0, *(1 + each for each in draw(strategies.some_of(max_columns - 1)))]
+    table = draw(strategies.tables(max_columns, len(kept) + 1 if is_tall else 1, 7))
+    X = np.c_[np.ones(len(table)), table[:, kept[1:]]]
+    return Case(X, 1.0 * (table[:, 0] > 0), moderate(X, draw(strategies.vectors(max_columns))[kept]))
 
 
 @st.composite
 def _in_other_units(draw: st.DrawFn) -> Case:
-    case = draw(_ordinary())
+    case = draw(_points())
     return case.in_units([10.0 ** draw(st.integers(-3, 5)) for _ in case.w[1:]])
 
 
@@ -85,9 +55,7 @@ def _shapes() -> list[Case]:
     generator = np.random.default_rng(0)
     small = [(1, 2), (1, 3), (1, 3), (2, 2), (3, 3), (3, 3), (5, 5), (2, 5), (3, 2), (8, 3), (40, 3), (5, 40), (9, 140)]
     tall = [33, 64, 65, 129, 257, 513, 1000, 1025, 2049, 4099, 10_007, 70_001]
-    return [point(generator, *shape, on_grid=False) for shape in small] + [
-        spread_over(probes(7, 3, 1)[0], rows) for rows in tall
-    ]
+    return [point(generator, *shape) for shape in small] + [spread_over(probes(7, 3, 1)[0], rows) for rows in tall]
 
 
 def _special_values() -> list[Case]:
@@ -145,21 +113,22 @@ def _with_step(cases: st.SearchStrategy[Case], steps: list[float]) -> st.SearchS
     return st.builds(lambda case, step: replace(case, step=step), cases, st.sampled_from(steps))
 
 
-_gentle = st.builds(gentle, strategies.generators(), st.integers(12, 60), st.integers(1, 3))
+_small = strategies.well_posed(12, 3).map(from_data)
+_gentle = strategies.well_posed(30, 3, min_rows=14).map(lambda data: from_data(data).in_units(0.5))
 
 WHOLE_WEIGHTS, FRACTIONS, ZEROS = [1.0, 2.0, 3.0], [0.5, 1.7, 0.25, 2.6], [1.0, 0.0, 2.0, 1.0, 0.0]
 HEAVY_WEIGHTS = [200.0, *[1.0] * 19]
 
-ORDINARY = Family(_ordinary(), lambda: probes(7, 3, 2))
-SHAPES = Family(st.builds(point, strategies.generators(), st.integers(1, 6), st.integers(2, 7)), _shapes, 9)
+ORDINARY = Family(_points(), lambda: probes(7, 3, 2), 50)
+SHAPES = Family(_points(7, is_tall=False), _shapes, 9)
 VALUES = Family(_in_other_units(), _special_values, 15)
-LARGE_LOGITS = Family(st.builds(with_logits, _ordinary(), st.sampled_from([12, 25, 40, 120, 800, 1e5])), extremes, 15)
+LARGE_LOGITS = Family(st.builds(with_logits, _points(), st.sampled_from([12, 25, 40, 120, 800, 1e5])), extremes, 15)
 STEPS = Family(
-    _with_step(_ordinary(), [0.01, 1.0, 8.0]), lambda: [replace(probes(7, 3, 1)[0], step=s) for s in (1, 0.01, 64)], 9
+    _with_step(_points(), [0.01, 1.0, 8.0]), lambda: [replace(probes(7, 3, 1)[0], step=s) for s in (1, 0.01, 64)], 9
 )
 # Here `step` is a multiple of the threshold that the property is about.
-BELOW_THRESHOLD = Family(_with_step(strategies.well_posed().map(from_data), [0.95, 0.7, 0.3, 0.05]), examples=12)
-ABOVE_THRESHOLD = Family(_with_step(strategies.well_posed().map(from_data), [1.05, 1.5, 3, 10]), examples=12)
+BELOW_THRESHOLD = Family(_with_step(_small, [0.95, 0.7, 0.3, 0.05]), examples=12)
+ABOVE_THRESHOLD = Family(_with_step(_small, [1.05, 1.5, 3, 10]), examples=12)
 GENTLE = Family(_gentle, fit_probes, 8)
 FEW_GENTLE = Family(_gentle, lambda: fit_probes()[:1], 3)
 MANY_ROWS = Family(None, lambda: [spread_over(_rescaled([1, 1], [0, 0]), rows) for rows in (700, 12_001)])

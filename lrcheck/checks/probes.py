@@ -8,19 +8,23 @@ import numpy as np
 from lrcheck.checks.cases import Case
 from lrcheck.model.arrays import Array
 from lrcheck.model.family import residual
-from lrcheck.strategies import grid
 from lrcheck.usercode.classes import Classes
 
 FEW_ROWS, MORE_ROWS, USUAL_COLUMNS = 7, 12, 5
+ORDINARY_LOGIT = 4
 
 
-def point(generator: np.random.Generator, rows: int, columns: int, on_grid: bool = True) -> Case:
-    """Data and weights whose logits are moderate: from 0.5 to 4 at the most extreme row."""
-    X = grid(generator, rows, columns) if on_grid else generator.normal(0.3, 1.0, (rows, columns))
-    w = grid(generator, columns) if on_grid else generator.normal(size=columns)
+def moderate(X: Array, w: Array) -> Array:
+    """The weights, halved until the logits are ordinary."""
+    while np.abs(X @ w).max() > ORDINARY_LOGIT:
+        w = w / 2
+    return w
+
+
+def point(generator: np.random.Generator, rows: int, columns: int) -> Case:
+    X = generator.normal(0.3, 1.0, (rows, columns))
     X[:, 0] = 1.0
-    while np.abs(X @ w).max() > 4:
-        w /= 2
+    w = moderate(X, generator.normal(size=columns))
     return Case(X, 1.0 * (generator.random(rows) < 0.5), w)
 
 
@@ -30,8 +34,7 @@ def probes(rows: int, columns: int, count: int, classes: Classes | None = None) 
     generator = np.random.default_rng([rows, columns])
     return [
         replace(
-            point(generator, rows, columns, on_grid=False),
-            labels=generator.permutation(1.0 * (np.arange(rows) < 2 + i % 4)),
+            point(generator, rows, columns), labels=generator.permutation(1.0 * (np.arange(rows) < 2 + i % 4))
         ).with_classes(classes)
         for i in range(count)
     ]

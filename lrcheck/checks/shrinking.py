@@ -1,4 +1,4 @@
-"""Make a failing case small."""
+"""Make a fixed case, or a user's data, small."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -9,18 +9,17 @@ from lrcheck.checks.cases import Case
 from lrcheck.model.arrays import Array
 
 
-def shrink(case: Case, fails: Callable[[Case], bool], attempts: int) -> Case:
-    """Greedily take any simpler case that still fails. This works on the user's own data too."""
+def shrink(case: Case, fails: Callable[[Case], bool], attempts: int) -> None:
+    """Greedily take any simpler case that still fails."""
     improved = True
     while improved:
         improved = False
         for simpler in _simpler(case):
             if (attempts := attempts - 1) < 0:
-                return case
+                return
             if fails(simpler):
                 case, improved = simpler, True
                 break
-    return case
 
 
 def _simpler(case: Case) -> Iterator[Case]:

@@ -16,6 +16,7 @@ _PROOFS = (
     "is_optimal",
     "ends_near_the_optimum",
 )  # passing one shows that a part is right
+_OTHER_AIMS = ("unexpected-convention", "other-loss")
 _BESIDE_THE_MATHEMATICS = ("unexpected-convention", "missing-part")
 
 
@@ -23,10 +24,8 @@ def is_sound(parts: list[Part], passed: list[Check], findings: Sequence[Finding]
     if any(each.severity == "wrong" and each.code not in _BESIDE_THE_MATHEMATICS for each in findings):
         return False
     right = {check.part for check in passed if check.property.name in _PROOFS}
-    # A fit that reaches the optimum of another ridge than the expected one is right all the same.
-    right |= {
-        part for part in parts for each in findings if each.code == "unexpected-convention" and part.kind in each.parts
-    }
+    # Code that rightly minimises another objective than the expected one is right all the same.
+    right |= {part for part in parts for each in findings if each.code in _OTHER_AIMS and part.kind in each.parts}
     if any(isinstance(part, Solver) and part.declared and not part.beside and part not in right for part in parts):
         return None
     if survey and survey.training_unread:

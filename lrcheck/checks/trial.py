@@ -70,6 +70,10 @@ class Trial:
         return None
 
     @property
+    def shows_a_log_loss(self) -> bool:
+        return any(part.plan.routine.uses_a_logarithm for part in self.parts)
+
+    @property
     def has_a_solver(self) -> bool:
         return any(isinstance(part, Solver) for part in self.parts)
 

@@ -26,7 +26,7 @@ from lrcheck.usercode.trajectories import Design, Trajectory, trajectories
 from lrcheck.usercode.watching import Recorder, Write
 
 MANY_ROWS = 70  # more than two of the usual batches
-ROWS_FOR_BATCHES = (330, 530)
+ROWS_FOR_BATCHES = (600, 1000)
 PASSES, LINES, SECONDS = 26, 8000, 1.0
 OWN_DATA_LINES = 150_000
 LARGE_STEP = 0.25

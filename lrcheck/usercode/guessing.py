@@ -181,7 +181,12 @@ class Guesser:
         for choice in sorted(choices, key=lambda choice: sum(rank for rank, _ in choice)):
             casting = {slot: fill for slot, (_, fill) in zip(named, choice)}
             roles = [fill.role for fill in casting.values()]
-            if any(rank and fill.role in DATA and roles.count(fill.role) > 1 for rank, fill in choice):
+            doubled = (
+                slot
+                for slot, (rank, fill) in zip(named, choice)
+                if rank and fill.role in DATA and roles.count(fill.role) > 1
+            )
+            if any(slot.kind != "global" or self._roles(slot.name)[:1] not in ((X,), (Y,)) for slot in doubled):
                 continue
             lacking = dict.fromkeys(tuple(role for role in need if role not in roles) for need in self.needs)
             for missing in sorted(lacking, key=lambda missing: (len(missing) != len(unknown), bool(missing))):
@@ -258,8 +263,9 @@ class Guesser:
                     if roles[:1] != (Role.ROWS,)
                     else [*(sample.options(slot, value) if sample else []), *options, as_it_is]
                 )
-        if sample is None and slot.kind == "global" and roles[:1] in ((X,), (Y,)) and self._lacks(roles[0]):
-            return [Fill(roles[0]), as_it_is]  # what is left of data that did not load
+        if sample is None and slot.kind == "global" and roles[:1] in ((X,), (Y,)):
+            # What is left of data that did not load, or the data that an argument should have brought.
+            return [Fill(roles[0]), as_it_is] if self._lacks(roles[0]) else [as_it_is, Fill(roles[0])]
         if sample is None:
             is_weights = array is not None and array.size > 1 and roles[:1] == (W,)
             return [Fill(W, vector_form(value)), as_it_is] if is_weights else [as_it_is]

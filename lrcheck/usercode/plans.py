@@ -103,6 +103,14 @@ class Plan:
         own = {} if isinstance(owner, type) else getattr(owner, "__dict__", {})
         return {Slot("attribute", name): value for name, value in own.items()} | self.settings
 
+    def with_lists(self) -> Plan:
+        lists = {
+            slot: replace(fill, form=fill.form._replace(container="list"))
+            for slot, fill in self.fills.items()
+            if fill.form
+        }
+        return replace(self, fills=self.fills | lists)
+
     def shortened(self) -> Plan:
         """With no count of updates above BUDGET."""
         counts = {slot: self.fills[slot].value for slot in self.slots(Role.BUDGET)}

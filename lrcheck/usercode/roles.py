@@ -36,10 +36,14 @@ _PATTERNS: list[tuple[str, tuple[Role, ...]]] = [
     (r"(is|use|do|show|print|plot|display|with) .*|verbose|debug|plot|log", (Role.FLAG,)),
     (r"(sample|class|pos|row|freq)s? weights?", (Role.CONSTANT,)),
     (r"(save|out|output|log|model|result|checkpoint)s? ?(dir|path|folder|file|name)\w*", (Role.PATH,)),
+    (r"(lr|sum|prev|m|v|s|ada|grads?) (w|b)|(w|b) (lr|sum|prev|ada|grads?)", (Role.CONSTANT,)),  # an optimiser's state
     (r"(mini ?)?batch( ?size)?|bs|size batch", (Role.BATCH,)),
     (r"(n|num|number|no|nb)( of)? ?(class|label)(e?s)?", (Role.CLASSES,)),
     (r"(n|num|number|no|nb|m)( of)? ?(sample|example|row|obs|point|instance|data|train)\w*", (Role.ROWS,)),
-    (r"(n|num|number|no|nb)( of)? ?(feat|dim|col|param|input|var|attr)\w*|(in ?|input )?dim\w*|d", (Role.WIDTH,)),
+    (
+        r"(n|num|number|no|nb)( of)? ?(feat|dim|col|param|input|var|attr)\w*( \w+)?|(in ?|input )?dim\w*|d",
+        (Role.WIDTH,),
+    ),
     (r"(feature|input)s? (size|num|count|dim)", (Role.WIDTH,)),
     (r".*(iter|epoch|epoc|itr|cycle|passes|loops|rounds).*|(n|num|max) ?(steps?|its?)|steps|its?", (Role.BUDGET,)),
     (r".*(lam(b|d)?d?a|lmb?d).*|(lam|lamb|lm|l1|l2|reg|regul\w*|ridge|penalty)\d*( .*)?", (Role.STRENGTH,)),

@@ -331,15 +331,18 @@ def adaptive(trajectory: Trajectory) -> Rule | None:
 
 
 def scaled_descent(trajectory: Trajectory) -> Rule | None:
-    """Each weight has a changing step of its own, by a rule that we do not know, down a gradient that we can see."""
+    """AdaGrad and RMSProp with any start, rate and penalty: one over each squared step gathers the squared slopes."""
     trajectory = trajectory.fully_written()
     if (found := written_gradient(trajectory)) is None:
         return None
     terms = {"gradient": downhill(trajectory), **penalties(trajectory)}
-    steps = trajectory.moves / sum(share * terms[name] for name, share in found.shares.items())
-    steps *= np.sign(found.shares["gradient"])
-    goes_downhill = (steps[0] > 0).all() and np.mean(steps > 0) > 0.8
-    if not (goes_downhill and (np.ptp(steps, axis=0) > 1e-3 * np.abs(steps[0])).all()):
+    slopes = sum(share * terms[name] for name, share in found.shares.items()) * np.sign(found.shares["gradient"])
+    steps = trajectory.moves / slopes
+    if not (steps > 0).all():
+        return None
+    gathered, squares = (each[:, ~trajectory.firsts] for each in (steps**-2, slopes**2))
+    extras = {"constant": np.ones_like(squares[1:])}
+    if not fit_terms(gathered[1:], {"earlier": gathered[:-1], "slope": squares[1:]}, extras, 0.0):
         return None
     step = float(np.median(steps[0])) * abs(found.shares["gradient"])
     shares = {name: step * share / found.shares["gradient"] for name, share in found.shares.items()}

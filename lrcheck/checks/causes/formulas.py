@@ -136,8 +136,9 @@ LINKS: dict[str, Callable[[Array], Array]] = {
     "a softmax over the rows": lambda z: np.exp(z) / np.exp(z).sum(),
     "the normal distribution (probit)": lambda z: np.vectorize(math.erfc)(-z / 2**0.5) / 2,
 }
+SQUARED_ERROR = "the squared error (p - y)^2 (an extra factor p (1 - p) in the gradient)"
 _LOSSES: dict[str, Rows] = {
-    "the squared error (p - y)^2 (an extra factor p (1 - p) in the gradient)": lambda z, y: (sigmoid(z) - y) ** 2,
+    SQUARED_ERROR: lambda z, y: (sigmoid(z) - y) ** 2,
     "least squares on the logits": lambda z, y: (z - y) ** 2,
     "least squares on the margins": lambda z, y: (z - 2 * y + 1) ** 2,
     "the absolute error |p - y|": lambda z, y: np.abs(sigmoid(z) - y),

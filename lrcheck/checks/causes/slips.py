@@ -21,7 +21,12 @@ def is_a_slip(routine: Routine, error: BaseException) -> bool:
     if isinstance(error, TypeError):
         own = {code.co_qualname for code in routine.reach[1:]}
         uses_a_builtin_as_a_value = "builtin_function_or_method" in str(error) and "*" not in program.bound_names
-        return str(error).partition("() ")[0] in own or uses_a_builtin_as_a_value
+        lacks_an_argument = "() missing " in str(error) and not routine.called_parameters
+        return (
+            str(error).partition("() ")[0] in own
+            or (lacks_an_argument and not routine.uses_an_absent_package)
+            or uses_a_builtin_as_a_value
+        )
     return False
 
 

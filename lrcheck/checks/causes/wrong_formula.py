@@ -208,6 +208,9 @@ def _other_factor(trajectory: Trajectory) -> Cause | None:
     residuals = np.array([sigmoid(A @ w) for (A, _), w in zip(data, trajectory.before)]) - labels
     for site in series[0]:
         written = [each[site][1] if site in each else np.zeros(0) for each in series]
+        # Row by row, an intercept that we have not found may move in between.
+        if series[0][site][0].size == 1 and not trajectory.weights.has_intercept:
+            continue
         if any(not len(values) or len(values) % trajectory.batch_size for values in written):
             continue
         written = [values[: trajectory.batch_size] for values in written]  # it may be called again, for a printout

@@ -33,6 +33,7 @@ class Property(NamedTuple):
     confirms: bool = False  # a second opinion, which even a fragile part would spoil
     relies_on: tuple[str, ...] = ()  # the kinds of companion whose faults would show here too
     shrinks: int = 300  # attempts at a smaller case
+    hardness: Callable[[Trial, Any, Case], float] | None = None  # what Hypothesis steers towards
     setting: Setting | None = None  # for the answer of a fit
 
 
@@ -48,7 +49,11 @@ def catalogue(trial: Trial, harsh: bool, own_data: Family | None) -> list[Check]
     parts = trial.parts
     functions = [part for part in parts if isinstance(part, Derivative)]
     stages: list[tuple[Part, list[Property]]] = [
-        *((part, [_USES_ITS_ARGUMENTS]) for part in parts if _reads_a_global(part)),
+        *(
+            (part, [_USES_ITS_ARGUMENTS])
+            for part in parts
+            if not (part.declared or part.variant) and wiring.doubles(part)
+        ),
         *((part, _alone(part, own_data)) for part in functions),
         *((part, [_agreement(part)]) for part in functions),
         *((part, _second_opinions(part)) for part in functions),
@@ -83,13 +88,12 @@ _PREDICTS = Property(
 
 
 _USES_ITS_ARGUMENTS = Property(
-    "uses_its_arguments", wiring.uses_its_arguments, _FEW, wiring.why_an_argument_is_unused, shrinks=0
+    "uses_its_arguments",
+    wiring.uses_its_arguments,
+    Family(None, lambda: [training_probe(MORE_ROWS, None)]),
+    wiring.why_an_argument_is_unused,
+    shrinks=0,
 )
-
-
-def _reads_a_global(part: Part) -> bool:
-    """A file's globals are filled like arguments, so its values would not show one in an argument's place."""
-    return bool(not part.declared and not part.variant and part.plan.routine.globals_read)
 
 
 def _alone(part: Derivative, own_data: Family | None) -> list[Property]:
@@ -104,7 +108,7 @@ def _alone(part: Derivative, own_data: Family | None) -> list[Property]:
             Property("is_linear_in_step", derivatives.is_linear_in_step, families.STEPS, derivatives.why_not_linear)
         )
     found += [
-        logistic("is_logistic", family=families.ORDINARY),
+        logistic("is_logistic", family=families.ORDINARY, hardness=derivatives.error_size),
         logistic("on_any_shape", family=families.SHAPES, ordinary=False),
         logistic("on_any_values", family=families.VALUES, ordinary=False),
     ]
@@ -257,6 +261,7 @@ def _answers(part: Solver, harsh: bool, own_data: Family | None) -> list[Propert
         for name, judge, family, setting in settings
         if family
     ]
+    found = [each._replace(hardness=solvers.conditioning) if each.setting == Setting.HARSH else each for each in found]
     if part.beside:
         return found[:1]
     invariance = partial(of_answers, family=few, setting=Setting.UNSCALED)

@@ -30,6 +30,7 @@ from lrcheck.usercode.routines import Slot
 from lrcheck.usercode.values import numbers
 
 MODERATE_LOGIT = 8
+_ROUNDING_SHARE = 1e-5  # of the allowance, which exact code in double precision stays under
 _KIND_NAMES = {"loss": "loss", "grad": "gradient", "hess": "Hessian", "update": "update"}
 LOWER = {"grad": "loss", "hess": "grad"}  # what each is the derivative of
 
@@ -119,6 +120,13 @@ def is_logistic(trial: Trial, part: Derivative, case: Case) -> str | None:
         raise Unjudged("its logits are large")
     convention = computed.convention if computed.lawful or not anchor else anchor.computed.convention
     return mismatch(part, case, computed.expected(case, convention), computed.allowance(case))
+
+
+def error_size(trial: Trial, part: Derivative, case: Case) -> float:
+    """The worst error beyond rounding, as a share of what is allowed. An approximation shows here before it fails."""
+    computed = part.computed
+    errors = np.abs(part.value(case) - computed.expected(case)) / (computed.allowance(case) + EPS)
+    return max(float(np.nan_to_num(errors).max()) - _ROUNDING_SHARE, 0.0)
 
 
 def why_not_logistic(trial: Trial, part: Derivative, failures: list[Case]) -> Cause:

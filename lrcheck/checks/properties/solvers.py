@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from dataclasses import replace
 
@@ -16,12 +17,13 @@ from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.checks.parts import Answer, Misbehaviour, Solver
 from lrcheck.checks.targets import Target
 from lrcheck.checks.trial import Trial, show
-from lrcheck.model.arrays import Array
+from lrcheck.model.arrays import EPS, Array
 from lrcheck.usercode.values import numbers
 
 _CUT_SHORT = "its count ends it before the optimum"
 _TOO_FEW = ("too few", "Raise the iteration limit to get nearer.")
 _TOO_NOISY = ("too few or too noisy", "More passes, with a decaying step, get nearer.")
+_FAINTEST_SIGNAL = 0.01  # the loss per row that the optimum gains on zero weights
 EASY = 600  # plain descent with a safe step needs a few times this condition number in updates
 
 
@@ -100,13 +102,20 @@ def is_optimal_where_easy(trial: Trial, part: Solver, case: Case) -> str | None:
 
 
 def _require_easy(trial: Trial, part: Solver, case: Case, condition: float) -> None:
+    if conditioning(trial, part, case) > math.log(condition):
+        raise Unjudged("it is too ill-conditioned")
+    if not part.classes and targets.target(case, replace(trial.standard(part), l1=0.0, l2=0.0)).gain < _FAINTEST_SIGNAL:
+        raise Unjudged("there is nothing to learn from it")
+
+
+def conditioning(trial: Trial, part: Solver, case: Case) -> float:
+    """The logarithm of the steepest curvature anywhere, over the flattest at the optimum."""
     objective, optimum = targets.target(case, trial.standard(part))
     # Under softmax, one shift of all the classes is flat, and matters to no one.
     shifts = case.columns if case.classes and case.classes.reference is None else 0
     flattest = np.linalg.eigvalsh(objective.hessian(optimum))[shifts]
     steepest = np.linalg.eigvalsh(objective.hessian(0 * optimum))[-1]
-    if steepest > condition * flattest:
-        raise Unjudged("it is too ill-conditioned")
+    return math.log(steepest / max(flattest, EPS * steepest))
 
 
 def is_stable(trial: Trial, part: Solver, case: Case) -> str | None:

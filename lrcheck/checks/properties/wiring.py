@@ -2,48 +2,67 @@
 
 from __future__ import annotations
 
-from types import CodeType
+from dataclasses import replace
+
+import numpy as np
 
 from lrcheck.checks.cases import Case
 from lrcheck.checks.causes.words import Cause, cause
-from lrcheck.checks.parts import Part
+from lrcheck.checks.parts import Part, Solver
 from lrcheck.checks.trial import Trial
+from lrcheck.checks.watches import Watch
+from lrcheck.model.arrays import Array
 from lrcheck.usercode import bytecode
-from lrcheck.usercode.roles import Role, roles_for
+from lrcheck.usercode.plans import Fill
+from lrcheck.usercode.roles import Role
+from lrcheck.usercode.routines import Slot
 from lrcheck.usercode.source import Place
 
-_DATA = ((Role.X,), (Role.Y,), (Role.W,))
+
+def doubles(part: Part) -> dict[Slot, Slot]:
+    """Each global that is filled with the same data as a parameter, and that parameter."""
+    plan = part.plan
+    found: dict[Slot, Slot] = {}
+    for role in (Role.X, Role.Y) if isinstance(part, Solver) else (Role.X, Role.Y, Role.W):
+        parameters = [slot for slot in plan.slots(role) if slot.kind in ("argument", "constructor")]
+        found |= {slot: parameters[0] for slot in plan.slots(role) if slot.kind == "global" and parameters}
+    return found
 
 
 def uses_its_arguments(trial: Trial, part: Part, case: Case) -> str | None:
-    """No function leaves its X, y or w unread, and reads a global of that kind instead."""
-    why = _global_for_an_argument(part)
+    """What it computes from its X, y and w does not depend on a global of the same kind."""
+    why = _global_for_an_argument(part, case)
     return f"{part.label} {why.says}" if why else None
 
 
 def why_an_argument_is_unused(trial: Trial, part: Part, failures: list[Case]) -> Cause:
-    why = _global_for_an_argument(part)
+    why = _global_for_an_argument(part, failures[-1])
     assert why is not None
     return why
 
 
-def _global_for_an_argument(part: Part) -> Cause | None:
-    routine = part.plan.routine
-    for code in routine.reach:
-        variables = [name for name in bytecode.operands(code, "LOAD_GLOBAL") if name in routine.globals_read]
-        for argument in _unread_arguments(code):
-            role = roles_for(argument)[:1]
-            for name in (name for name in variables if role in _DATA and roles_for(name)[:1] == role):
-                why = cause("stale-state.global", name=name, argument=argument, function=code.co_name)
-                return why.at(_first_use(code, name))
+def _global_for_an_argument(part: Part, case: Case) -> Cause | None:
+    other = replace(case.in_units(0.5), labels=(case.labels + 1) % case.class_count)
+    for slot, parameter in doubles(part).items():
+        fills = part.plan.fills | {slot: Fill(Role.CONSTANT, value=part.plan.values(other)[slot])}
+        usual, changed = _result(part, case), _result(replace(part, plan=replace(part.plan, fills=fills)), case)
+        if len(changed) and np.array_equal(usual, _result(part, case)) and not np.array_equal(usual, changed):
+            return cause("stale-state.global", name=slot.name, argument=parameter.name).at(_first_use(part, slot.name))
     return None
 
 
-def _unread_arguments(code: CodeType) -> list[str]:
-    lines = [line for inner in bytecode.nested(code) for line in bytecode.line_effects(inner).values()]
-    return [name for name in code.co_varnames[: code.co_argcount] if not any(name in line.mentions for line in lines)]
+def _result(part: Part, case: Case) -> Array:
+    """Of training, its first update, if it makes one. A validation set may well decide when it stops."""
+    if not isinstance(part, Solver):
+        return np.atleast_1d(part.value(case))
+    passes = Watch.of(part.plan, case).recording.passes.get(part.rule.trajectory.loop) if part.rule else None
+    w = part.rule.trajectory.weights.read(passes[0].after) if part.rule and passes else None
+    return np.zeros(0) if w is None else w
 
 
-def _first_use(code: CodeType, name: str) -> Place:
-    effects = (each for inner in bytecode.nested(code) for each in bytecode.line_effects(inner).items())
-    return Place.of(code.co_filename, min(number for number, line in effects if name in line.mentions))
+def _first_use(part: Part, name: str) -> Place | None:
+    for code in part.plan.routine.reach:
+        uses = (each for each in bytecode.instructions(code) if each.opname == "LOAD_GLOBAL" and each.argval == name)
+        if (use := next(uses, None)) and use.positions and use.positions.lineno:
+            return Place.of(code.co_filename, use.positions.lineno)
+    return None

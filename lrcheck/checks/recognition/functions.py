@@ -205,12 +205,8 @@ def _predicts_rightly(part: Predictor) -> bool:
 def fails_after_its_probabilities(attempts: Attempts) -> Plan | None:
     """If no call ran: one that was right, as its probabilities show, and then met a TypeError all the same."""
     for plan, error in () if attempts.ran else attempts.failed:
-        if (
-            isinstance(error, TypeError)
-            and plan.has(Role.W)
-            and not plan.classes
-            and not plan.routine.uses_an_absent_package
-        ):
+        is_plain = {fill.role for fill in plan.fills.values()} in ({Role.X, Role.W}, {Role.X, Role.W, Role.B})
+        if is_plain and isinstance(error, TypeError) and not (plan.classes or plan.routine.uses_an_absent_package):
             rows = predictions.rows_for_a_function(plan)
             writes = lines.writes_of(Predictor("predict", "", plan), rows)
             if any(

@@ -46,7 +46,7 @@ def search(plans: Iterable[Plan]) -> Search:
     seen: set[tuple[object, ...]] = set()
     for plan in islice(plans, MOST_PLANS):
         watch = Watch.of(plan)
-        if _fingerprint(watch) is None and _skips_its_loop(watch):
+        if _skips_its_loop(watch) and not any(each.feeds_the_logits for each in watch.trajectories):
             watch = Watch.of(plan := replace(plan, needs_many_rows=True))
         found.attempts.record(plan, watch.error, watch.holds_the_first_gradient(watch.recording.writes[-50:]))
         if (key := _fingerprint(watch)) is None:
@@ -69,6 +69,11 @@ def search(plans: Iterable[Plan]) -> Search:
             found.suspects.append(watch)
         if len(seen) >= _MOST_SUSPECTS:
             break
+    # Code for lists may run on arrays, where `row + [1]` means something else.
+    if found.suspects and not interrupted:
+        watch = Watch.of(found.suspects[0].plan.with_lists())
+        if watch.error is None and watch.rule and not updates.fault(watch):
+            return replace(found, watch=_with_intercept(watch))
     best = interrupted or (_likeliest_fault(found.suspects) if found.suspects else None)
     return replace(found, watch=best and _with_intercept(best))
 
