@@ -15,7 +15,18 @@ def spread_rows(rows: int, count: int) -> Array:
     if count >= rows:
         return np.arange(rows)
     index = np.arange(count)
-    return ((index + index * GOLDEN_RATIO % 1.0) * (rows / count)).astype(np.intp)
+    jitter = index * GOLDEN_RATIO
+    jitter -= np.floor(jitter)
+    return ((index + jitter) * (rows / count)).astype(np.intp)
+
+
+def spread_among(marked: Array, size: int, count: int) -> Array:
+    """About so many of the marked rows, of which there are `size`."""
+    if 2 * size > len(marked) > 4 * count:  # listing them all would take longer than what they are wanted for
+        rows = spread_rows(len(marked), count * len(marked) // size)
+        if (found := rows[marked[rows]]).size:
+            return np.asarray(found)
+    return np.flatnonzero(marked)[spread_rows(size, count)]
 
 
 def even_cuts(rows: int, longest: int) -> list[slice]:

@@ -14,7 +14,7 @@ import numpy as np
 from lrcheck.model.arrays import Array, accurate_product
 
 BLOCK_CELLS = 2**20  # data up to this size are one block
-CACHED_CELLS = 2**17  # a block of larger data stays in a core's own cache between the two products of a pass
+CACHED_CELLS = 2**18  # a block of larger data stays in a core's own cache between the two products of a pass
 SMALL_CELLS = 2**17  # below this, the number of NumPy calls matters more than a copy
 FEWEST_ROWS, FEWEST_COLUMNS = 256, 32  # that a block is reckoned to have
 ROWS_PER_COLUMN = 8  # that a block needs, for its Gram matrix to be worth adding up
@@ -138,7 +138,14 @@ class Design:
         return np.concatenate([[self.rows if weight is None else weight.sum()], squares]) if self.intercept else squares
 
     def take(self, rows: Array | slice) -> Self:
-        return type(self)(self.X[rows], None if self.sign is None else self.sign[rows], self.intercept, self.basis)
+        return type(self)(
+            self._rows_of_X(rows), None if self.sign is None else self.sign[rows], self.intercept, self.basis
+        )
+
+    def _rows_of_X(self, rows: Array | slice) -> Array:
+        """`take` is twice as quick as an index, but would first copy all of an X in another order."""
+        by_number = isinstance(rows, np.ndarray) and rows.dtype != bool
+        return self.X.take(rows, 0) if by_number and self.X.flags.c_contiguous else self.X[rows]  # type: ignore[arg-type]
 
     def ones(self) -> Design:
         """The design of an intercept alone."""

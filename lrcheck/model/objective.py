@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lrcheck.model import threads
-from lrcheck.model.arrays import Array, even_cuts, spread_rows
+from lrcheck.model.arrays import Array, even_cuts, spread_among, spread_rows
 from lrcheck.model.design import Design, Folded
 from lrcheck.model.family import Binary, Family
 from lrcheck.model.penalty import NO_PENALTY, Penalty
@@ -203,15 +203,15 @@ class Objective:
     def sample(self, count: int) -> Objective:
         """A small objective that estimates the whole. Rare events need more rows, and of every class."""
         classes = self.family.members(self.design)
-        if min(map(np.count_nonzero, classes)) > RARE_SHARE * self.rows / len(classes):
+        sizes = [np.count_nonzero(members) for members in classes]
+        if min(sizes) > RARE_SHARE * self.rows / len(classes):
             rows = spread_rows(self.rows, count)
             shares = np.full(len(rows), self.rows / len(rows))
         else:
             each = max(count, min(4 * count, 2 * RARE_ROWS)) // len(classes)
-            classes = [np.flatnonzero(members) for members in classes if members.any()]
-            picks = [members[spread_rows(len(members), each)] for members in classes]
+            picks = [spread_among(members, size, each) for members, size in zip(classes, sizes)]
             rows = np.concatenate(picks)
-            shares = np.concatenate([np.full(len(p), len(c) / len(p)) for p, c in zip(picks, classes)])
+            shares = np.concatenate([np.full(len(some), size / len(some)) for some, size in zip(picks, sizes) if size])
         part = self.take(rows)
         return replace(part, weight=part.weighted(shares))
 

@@ -26,7 +26,7 @@ def certify(objective: Objective, w: Array, gradient: Array, among: Array | None
         return True
     gradient = gradient if among is None else gradient[among]
     # With several sets of weights, each row curves in several directions.
-    count = max(int(3 * len(gradient) / objective.design.sets**0.5) + 200, objective.rows // 64)
+    count = max(int(3 * len(gradient) / objective.design.sets**0.5) + 200, objective.rows // 512)
     while 3 * count < objective.rows:
         if _holds(objective.take(spread_rows(objective.rows, count)), w, gradient, among):
             return True
