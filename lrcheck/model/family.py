@@ -14,6 +14,8 @@ from lrcheck.model.arrays import Array
 from lrcheck.model.design import Design
 
 LARGEST_EXPONENT = 600.0  # a sum of such powers does not overflow, and 1 is nothing beside one
+FACTORS, FEWEST_FOR_PRODUCTS = 32, 4000  # rows
+SMALLEST_MEAN_LOSS = 1e-3  # below this, adding 1 to the odds would cost the loss its last digits
 
 
 class Family(ABC):
@@ -33,6 +35,11 @@ class Family(ABC):
 
     def loss_and_residual(self, scores: Array) -> tuple[Array, Array]:
         return self.loss(scores), self.residual(scores)
+
+    def total_and_residual(self, scores: Array) -> tuple[float, Array]:
+        """The same with the losses summed."""
+        losses, residuals = self.loss_and_residual(scores)
+        return np.add.reduce(losses), residuals
 
     @abstractmethod
     def curvature(self, scores: Array, /) -> Array: ...
@@ -110,6 +117,19 @@ class Binary(Family):
         losses = np.log1p(odds)
         odds /= odds + 1.0
         return losses, odds
+
+    def total_and_residual(self, scores: Array) -> tuple[float, Array]:
+        """The logarithm of a product spares one for each row, unless the product overflows or is nearly 1."""
+        if len(scores) >= FEWEST_FOR_PRODUCTS:
+            odds = np.negative(scores)
+            np.exp(odds, odds)
+            factors, spare = odds + 1.0, len(scores) % FACTORS
+            products = np.multiply.reduce(factors[spare:].reshape(FACTORS, -1))
+            total = np.add.reduce(np.log(np.concatenate([factors[:spare], products])))
+            if SMALLEST_MEAN_LOSS * len(scores) < total < math.inf:
+                odds /= factors
+                return total, odds
+        return super().total_and_residual(scores)
 
     def curvature_within(self, scores: Array, radii: Array | float) -> Array:
         return curvature(np.maximum(np.abs(scores) - radii, 0))

@@ -98,8 +98,11 @@ class Objective:
         return Point(w, float(loss + self.penalty.value(w)), self.penalty.gradient(w) - downhill)
 
     def _rows_loss_and_downhill(self, w: Array) -> tuple[float, Array]:
+        if self.weight is None:
+            total, residuals = self.family.total_and_residual(self.design.times(w))
+            return total, self.design.pull(residuals)
         losses, residuals = self.family.loss_and_residual(self.design.times(w))
-        return np.add.reduce(self.weighted(losses)), self.design.pull(self.weighted(residuals))
+        return np.add.reduce(losses * self.weight), self.design.pull(residuals * self.weight)
 
     def downhill(self, w: Array) -> Array:
         """Minus the gradient, alone: the inner loop of gradient descent."""
@@ -203,7 +206,7 @@ class Objective:
     def sample(self, count: int) -> Objective:
         """A small objective that estimates the whole. Rare events need more rows, and of every class."""
         classes = self.family.members(self.design)
-        sizes = [np.count_nonzero(members) for members in classes]
+        sizes = [int(np.count_nonzero(members)) for members in classes]
         if min(sizes) > RARE_SHARE * self.rows / len(classes):
             rows = spread_rows(self.rows, count)
             shares = np.full(len(rows), self.rows / len(rows))
