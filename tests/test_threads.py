@@ -11,7 +11,7 @@ import lrcheck
 from lrcheck.bench import answers, problems
 from lrcheck.model import threads
 
-X, y = problems.make(70_000, 8, "heavy+indicators")
+X, y = problems.make(200_000, 4, "heavy+indicators")
 
 
 def blas_threads():
@@ -56,15 +56,15 @@ def test_an_error_in_any_thread_reaches_the_caller():
 @pytest.mark.parametrize("value", [np.nan, -np.inf, 2e100])
 def test_a_bad_cell_is_found_in_any_block(order, value):
     spoiled = X.copy(order)
-    spoiled[[60_001, 60_004], 5] = value, -value
-    with pytest.raises(lrcheck.InputError, match="row 60001, column 'x6'"):
+    spoiled[[60_001, 60_004], 3] = value, -value
+    with pytest.raises(lrcheck.InputError, match="row 60001, column 'x4'"):
         lrcheck.fit(spoiled, y)
 
 
 def test_a_change_is_seen_in_any_block():
     data = X.copy()
     fit = lrcheck.fit(data, y)
-    data[-1, 7] += 1e-3
+    data[-1, 3] += 1e-3
     with pytest.raises(lrcheck.InputError, match="X has changed"):
         fit.standard_errors  # noqa: B018
 

@@ -14,10 +14,9 @@ import numpy as np
 from lrcheck.model.arrays import Array, accurate_product
 
 BLOCK_CELLS = 2**20  # data up to this size are one block
-CACHED_CELLS = 2**18  # a block of larger data stays in a core's own cache between the two products of a pass
+CACHED_CELLS = 2**19  # a block of larger data: each thread's stays in cache between the two products of a pass
 SMALL_CELLS = 2**17  # below this, the number of NumPy calls matters more than a copy
 FEWEST_ROWS, FEWEST_COLUMNS = 256, 32  # that a block is reckoned to have
-ROWS_PER_COLUMN = 8  # that a block needs, for its Gram matrix to be worth adding up
 
 
 @dataclass(eq=False)
@@ -51,7 +50,7 @@ class Design:
         columns, cells = self.X.shape[-1], BLOCK_CELLS if self.basis is None else BLOCK_CELLS // 16
         rows = cells // max(columns, FEWEST_COLUMNS)
         if len(self.X) > rows:
-            rows = min(rows, max(CACHED_CELLS // max(columns, 1), ROWS_PER_COLUMN * columns))
+            rows = min(rows, CACHED_CELLS // max(columns, 1))
         return max(rows, FEWEST_ROWS)
 
     @property

@@ -273,7 +273,8 @@ class Objective:
 
     def sharing_threads(self) -> AbstractContextManager[object]:
         """To put around many passes."""
-        return nullcontext() if self._whole or self.size >= LARGE_MATRIX else threads.sharing()
+        is_long = not self._whole and len(self._cuts) >= threads.FEWEST_BLOCKS
+        return threads.sharing() if is_long and self.size < LARGE_MATRIX else nullcontext()
 
     def _block(self, number: int) -> Objective:
         return self._views[number] if self.design.basis is None else self._views[number].folded()

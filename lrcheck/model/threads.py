@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 MOST_THREADS = 8  # more would only queue for the interpreter
+FEWEST_BLOCKS = 6  # with fewer, waking the helpers costs more than they save
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -69,6 +70,8 @@ def sharing() -> Iterator[ThreadPoolExecutor]:
 
 def mapped(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
     """Each thread takes the next item when it is free, so a core that is busy elsewhere holds up little."""
+    if len(items) < FEWEST_BLOCKS:
+        return [function(item) for item in items]
     answers: dict[int, Answer] = {}
     waiting, errors = list(reversed(range(len(items)))), np.geterr()
 
@@ -82,7 +85,7 @@ def mapped(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[An
                 answers[place] = function(items[place])
 
     with sharing() as helpers:
-        threads = min(_blas.threads // _blas.callers, MOST_THREADS, len(items))  # parallel callers divide them
+        threads = min(_blas.threads // _blas.callers, MOST_THREADS, len(items) // 2)  # parallel callers divide them
         jobs = [helpers.submit(work) for _ in range(threads - 1)]
         try:
             work()
