@@ -42,6 +42,23 @@ class Descent:
             self.w, self.b = self.w - 2 * error @ X / len(y), self.b - 2 * error.mean()
 
 
+class Halving(LogisticRegression):
+    def fit(self, X, y):
+        super().fit(X, y)
+        self.coef_, self.intercept_ = self.coef_ / 2, self.intercept_ / 2
+        return self
+
+
+class SpoilsItsAnswer(Descent):
+    def fit(self, X, y):
+        super().fit(X, y)
+        self.coef_, self.intercept_ = 1.05 * self.w, self.b
+
+
+def forgets_to_return(X, y):
+    newton(X, y)
+
+
 def test_right_solvers_are_ranked_by_time_whatever_their_form():
     def spoils_its_data(X, y):
         w = newton(np.c_[np.ones(len(y)), X], y)
@@ -65,6 +82,11 @@ def test_right_solvers_are_ranked_by_time_whatever_their_form():
         (partial(newton, max_iter=2), "stalled", "only stops early"),
         (lambda X, y: newton(X, y) + 1e-3, "stalled", "a larger budget"),
         (LogisticRegression(**EXACT), "stalled", "set l2=1"),
+        (Halving(C=np.inf, **EXACT), "stalled", "not ranked"),
+        (lambda X, y: -newton(X, y), "stalled", "not ranked"),
+        (lambda X, y: newton(X, y) * (np.arange(X.shape[1]) > 0), "stalled", "not ranked"),
+        (SpoilsItsAnswer(), "stalled", "not ranked"),
+        (forgets_to_return, "failed", "returns None"),
         (lambda X, y: X[0] * np.nan, "diverged", "NaN"),
         (lambda X, y: None, "failed", "returns None where 4 numbers"),
         (lambda X, y: 1 / 0, "failed", "raises ZeroDivisionError"),

@@ -148,24 +148,37 @@ class Entrant:
 
 
 def _readable(solver: Solver) -> Solver:
-    """`check` may read weights off the loop, under a tracer. A race reads them from the result wherever it can."""
-    if solver.rule and solver.watch and solver.watch.trains_on_given_data:
-        return solver if solver.reader else returning_its_weights(solver) or solver
+    """`check` may read weights off the loop, under a tracer. A race takes what the solver hands over."""
+    plan, has_coef = solver.plan, "coef_" in solver.plan.routine.names
+    if solver.rule and solver.watch and solver.watch.trains_on_given_data and not has_coef:
+        if exact := solver if solver.reader else returning_its_weights(solver):
+            return exact
+        if plan.has(Role.W) or set(solver.rule.trajectory.weights.keys) & set(plan.routine.shared):
+            return solver  # it leaves them in an argument or a global
     unwatched = replace(solver, watch=None, reader=solver.reader or WHOLE_RESULT)
-    if is_optimal_for_some_objective(unwatched, FIT_TOL):
+    if solver.is_halved:  # its weights may be half of a softmax's, or just wrong; its probabilities tell
+        return [*answer_readers(unwatched)][-1]
+    if not has_coef and is_optimal_for_some_objective(unwatched, FIT_TOL):
         return unwatched
-    # It is wrong, or stops early, or has been misread. It gets the reading that is kindest to it.
-    readings, plan = [unwatched], solver.plan
-    for each in with_and_without_ones([replace(plan, ones=False)]) if not plan.seen else [plan]:
+    # It may be wrong, or stop early, or have been misread. It gets the reading that is kindest to it.
+    readings = [unwatched]
+    for each in [plan] if plan.seen else with_and_without_ones([replace(plan, ones=False)]):
         with suppress(Misbehaviour, Unjudged):
-            readings += answer_readers(replace(unwatched, plan=each))
-    return min(readings, key=_loss_on_a_probe)
+            readings += [reading for reading in answer_readers(replace(unwatched, plan=each)) if not reading.is_halved]
+    if any(map(_reads_coef, readings)):  # then no other attribute is its answer
+        readings = [each for each in readings if _reads_coef(each) or not isinstance(each.reader, Reader)]
+    return min(readings, key=_loss_on_probes)
 
 
-def _loss_on_a_probe(solver: Solver) -> float:
-    probe = solver.fit_probes[0]
+def _reads_coef(solver: Solver) -> bool:
+    return isinstance(solver.reader, Reader) and solver.reader.keys[-1].endswith(".coef_")
+
+
+def _loss_on_probes(solver: Solver) -> float:
+    """They have two widths, so that no reading fits by the chance of its shape."""
     with suppress(Misbehaviour, Unjudged):
-        return float(np.nan_to_num(probe.likelihood.loss(solver.value(probe)), nan=sys.float_info.max))
+        loss = sum(probe.likelihood.loss(solver.value(probe)) for probe in solver.fit_probes[::2])
+        return float(np.nan_to_num(loss, nan=sys.float_info.max))
     return math.inf
 
 
