@@ -152,6 +152,7 @@ def test_the_picture_reruns_each_solver_with_more_effort():
         assert rows.curves[name][0].loss > rows.reference.loss + 1e-3 > rows.curves[name][-1].loss
     labels = [text.get_text() for text in rows.plot().axes[1].get_legend().get_texts()]
     assert labels[:2] == ["bfgs", r" _\$a\$\x1b (not ranked)"]
+    assert [axes.get_xlabel() for axes in lrcheck.compare(X, y, newton).plot().axes] == ["milliseconds"]
 
 
 def test_the_picture_refuses_data_that_have_changed():

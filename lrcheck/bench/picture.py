@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+WIDTH, HEIGHT = 7.5, 5.2  # of a panel, in inches
 LONGEST_LABEL = 32
 LOWEST, HIGHEST = 1e-14, 1e6  # gaps that are drawn, relative to the best loss
 GUEST_MARKERS = "s^Dv<>"
@@ -38,15 +39,15 @@ def race(tracks: Sequence[Track], best: float, path: Any = None) -> Figure:
         for track in tracks
         if track.iterations is not None and track.history is not None
     ]
-    figure = plots.convergence(curves, best)
-    figure.set_size_inches(15 if curves else 7.5, 5.2)
     if curves:
+        figure = plots.convergence(curves, best)
+        figure.set_size_inches(2 * WIDTH, HEIGHT)
         panels = figure.add_gridspec(1, 2)
         figure.axes[0].set_subplotspec(panels[0])
         axes = figure.add_subplot(panels[1])
     else:
-        axes = figure.axes[0]
-        axes.clear()
+        figure = plots.blank(WIDTH, HEIGHT)
+        axes = figure.add_subplot()
     _draw_times(axes, tracks, best)
     if path is not None:
         figure.savefig(path)
@@ -65,7 +66,8 @@ def _draw_times(axes: Axes, tracks: Sequence[Track], best: float) -> None:
         style: dict[str, Any] = {"linestyle": dashes, "linewidth": 1.1, "marker": "."}
         if track.history is None:  # other people's solvers stand out
             style = {"linewidth": 2.2, "marker": next(markers), "markersize": 7, "markerfacecolor": "white"}
-        label = _label(track.name) + ("" if track.is_right else " (not ranked)")
+        label = _label(track.name).replace("$", r"\$")  # or matplotlib reads a formula
+        label += ("" if track.is_right else " (not ranked)")
         points = track.reruns or ([track.own] if track.own else [])
         axes.plot(*places(points), color=colour, label=label, **style)
         if track.own:
@@ -81,7 +83,7 @@ def _draw_times(axes: Axes, tracks: Sequence[Track], best: float) -> None:
 
 
 def _label(name: str) -> str:
-    """matplotlib reads text between dollars as a formula, and hides a label that starts with an underscore."""
+    """matplotlib hides a label that starts with an underscore."""
     text = printable(name).replace("\n", " ")
     text = text if len(text) <= LONGEST_LABEL else f"...{text[3 - LONGEST_LABEL :]}"
-    return (f" {text}" if text.startswith("_") else text).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text

@@ -7,7 +7,7 @@ depends on the number of threads, so neither does the answer.
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -31,8 +31,9 @@ class _Blas:
     def held_to_one(self) -> Iterator[None]:
         with self._lock:
             if not self.callers:
-                self.threads = min((pool.num_threads for pool in _pools().lib_controllers), default=1)
-                if self.threads > 1:
+                allowed = [pool.num_threads for pool in _pools().lib_controllers] or [1]
+                self.threads = min(allowed)
+                if max(allowed) > 1:
                     self._limit.enter_context(_pools().limit(limits=1))
             self.callers += 1
         try:
@@ -86,8 +87,11 @@ def mapped(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[An
 
     with sharing() as helpers:
         threads = min(_blas.threads // _blas.callers, MOST_THREADS, len(items) // 2)  # parallel callers divide them
-        jobs = [helpers.submit(work) for _ in range(threads - 1)]
+        jobs = []
         try:
+            with suppress(RuntimeError):  # no thread can start, as when the main thread has ended
+                for _ in range(threads - 1):
+                    jobs.append(helpers.submit(work))
             work()
         finally:
             waiting.clear()
