@@ -60,21 +60,21 @@ def require_writable(path: Any) -> None:
 
 
 def convergence(curves: Sequence[Curve], best: float, path: Any = None) -> Figure:
-    figure = _figure(7.5, 4.5)
+    figure = blank(7.5, 4.5)
     _draw_curves(figure.subplots(), curves, best, "Convergence of each method", "iteration")
     return _saved(figure, path)
 
 
 def runs(curves: Sequence[Curve], path: Any = None) -> Figure:
     """The gaps are in the mean loss."""
-    figure = _figure(8.5, 5 + len(curves) / 12)
+    figure = blank(8.5, 5 + len(curves) / 12)
     _draw_curves(axes := figure.subplots(), curves, 1.0, "Each run", "update")
     axes.set_ylabel("mean loss above the best possible")
     return _saved(figure, path)
 
 
 def descent(curves: Sequence[Curve], best: float, scan: Scan, path: Any = None) -> Figure:
-    figure = _figure(12 if curves else 7, 6)
+    figure = blank(12 if curves else 7, 6)
     axes = figure.subplot_mosaic([["runs", "counts"], ["runs", "late"]] if curves else [["counts"], ["late"]])
     if curves:
         _draw_curves(axes["runs"], curves, best, f"Each run ({scan.reduction} reduction)", "update")
@@ -157,7 +157,7 @@ def _draw_curves(axes: Axes, curves: Sequence[Curve], best: float, title: str, u
     )
 
 
-def _figure(width: float, height: float) -> Figure:
+def blank(width: float, height: float) -> Figure:
     from matplotlib.figure import Figure
 
     class InlineFigure(Figure):
