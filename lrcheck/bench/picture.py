@@ -67,7 +67,7 @@ def _draw_times(axes: Axes, tracks: Sequence[Track], best: float) -> None:
         if track.history is None:  # other people's solvers stand out
             style = {"linewidth": 2.2, "marker": next(markers), "markersize": 7, "markerfacecolor": "white"}
         label = _label(track.name).replace("$", r"\$")  # or matplotlib reads a formula
-        label += ("" if track.is_right else " (not ranked)")
+        label += "" if track.is_right else " (not ranked)"
         points = track.reruns or ([track.own] if track.own else [])
         axes.plot(*places(points), color=colour, label=label, **style)
         if track.own:
