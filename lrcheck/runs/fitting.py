@@ -19,20 +19,22 @@ MOST_SEARCHED = 4  # for batches, of the candidates that write no logits
 
 
 def rule_for(wholes: list[Trajectory]) -> Rule | None:
-    feeding = [each.readable() for each in wholes if each.feeds_the_logits]
-    rule = _best(wholes) or next(filter(None, map(_creeping, feeding)), None)
+    for whole in wholes:
+        if whole.feeds_the_logits and (plain := _plain(_opening(whole))):
+            return plain
+    rule = _best(wholes)
     if rule and rule.method == "descent" and rule.steps is not None and np.allclose(rule.steps, rule.step, atol=0):
         return replace(rule, steps=None)  # a run that explodes can only be fitted update by update
     return rule and _with_a_faint_ridge(rule)
 
 
 def _best(wholes: list[Trajectory]) -> Rule | None:
-    """Plain descent is tried by itself first, and batches are looked for only as needed: the data may be large."""
+    """Descent is tried by itself first, and batches are looked for only as needed: the data may be large."""
     searched = [whole for whole in wholes if whole.feeds_the_logits] or wholes[:MOST_SEARCHED]
     batched = ((whole, each) for whole in searched for each in batchings(whole, row_choices(whole)))
     hopeful = []
     for whole, each in chain(zip(wholes, wholes), batched):
-        opening = each.only(np.arange(min(len(each.passes), UPDATES_READ)))
+        opening = _opening(each)
         rule = rules.descent(opening)
         if rule and rule.exact and (whole.feeds_the_logits or min(rule.shares.values()) > 0):
             return rule
@@ -42,14 +44,18 @@ def _best(wholes: list[Trajectory]) -> Rule | None:
     return best_rule(hopeful)
 
 
+def _opening(trajectory: Trajectory) -> Trajectory:
+    return trajectory.only(np.arange(min(len(trajectory.passes), UPDATES_READ)))
+
+
 def _fits_another_rule(trajectory: Trajectory) -> bool:
     if trajectory.batches:
         return trajectory.batch_size > 1 and rules.varying_descent(trajectory) is not None
     return bool(rules.newton_at_constant_step(trajectory) or rules.nesterov(trajectory))
 
 
-def _creeping(trajectory: Trajectory) -> Rule | None:
-    """Under a tiny step all the updates are alike, which is too little evidence unless they follow to rounding."""
+def _plain(trajectory: Trajectory) -> Rule | None:
+    """Plain descent, to rounding. That is quick to test, and tells even if a tiny step makes all updates alike."""
     shares, misfit = _fit(trajectory, [])
     is_exact = misfit <= 1e-12 * np.linalg.norm(trajectory.moves) + rules.rounding(trajectory)
     is_telling = trajectory.moves.size >= FEWEST_EQUATIONS and misfit < 1e-4 * np.linalg.norm(trajectory.moves)

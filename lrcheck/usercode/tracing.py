@@ -26,7 +26,8 @@ class Tracer:
         self.called: set[CodeType] = set()  # the user's code that ran while logging
         self._listener, self._on_write = listener, on_write
         self._lines = LineWrites(_LARGEST_CHANGED)
-        self._gates: dict[CodeType, dict[int, Gate]] = {}
+        self._gates: dict[int, dict[int, Gate]] = {}  # by the code's id, since its hash is slow
+        self._codes: list[CodeType] = []  # so that no id is used again
         self._outer = sys.gettrace()
 
     def switch(self, is_on: bool, frame: FrameType | None = None) -> None:
@@ -37,7 +38,7 @@ class Tracer:
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Trace | None:
         if not (self.logging or self.scouting):  # a run is being counted, and only its own loop matters
-            gates = self._gates.get(frame.f_code)
+            gates = self._gates.get(id(frame.f_code))
             return self._probe(frame, 0) if gates and any(gate.counting for gate in gates.values()) else None
         code = frame.f_code
         if not is_users_frame(frame) or is_lrchecks(code.co_filename):
@@ -52,11 +53,12 @@ class Tracer:
         return self._probe(frame, 0)
 
     def _gates_of(self, code: CodeType) -> dict[int, Gate]:
-        if code not in self._gates:
+        if id(code) not in self._gates:
+            self._codes.append(code)
             loops = bytecode.loops(code) if self.scouting and not (is_gated(code) or code.co_flags & _PAUSES) else {}
             spans = {line: (line, loop.last_line, loop.counts) for line, loop in loops.items()}
-            self._gates[code] = {line: Gate(self._listener, span, is_traced=True) for line, span in spans.items()}
-        return self._gates[code]
+            self._gates[id(code)] = {line: Gate(self._listener, span, is_traced=True) for line, span in spans.items()}
+        return self._gates[id(code)]
 
     def _probe(self, frame: FrameType, previous: int) -> Trace:
         """One frame's trace function. It is a closure because it runs on every line of a loop without a gate."""
