@@ -146,6 +146,11 @@ def previous_moves(trajectory: Trajectory) -> Array | None:
     return np.vstack([np.zeros_like(trajectory.moves[:1]), trajectory.moves[:-1]])
 
 
+def _successive(trajectory: Trajectory) -> Array:
+    """The updates that come straight after the one before."""
+    return np.flatnonzero((trajectory.before[1:] == trajectory.after[:-1]).all(1)) + 1
+
+
 def descent(trajectory: Trajectory, gradient: Gradient = true_gradient, more: Terms | None = None) -> Rule | None:
     """A constant step, with any penalty, momentum or class weights. `more` are further terms that must take part."""
     slopes, extras = downhill(trajectory, gradient), penalties(trajectory)
@@ -161,7 +166,7 @@ def descent(trajectory: Trajectory, gradient: Gradient = true_gradient, more: Te
     # Some updates may be missing, so a velocity is known only where one update follows another.
     along_rows = trajectory.batch_size == 1
     found = fit_terms(moves, needed, extras, noise, along_rows)
-    follows = np.flatnonzero((trajectory.before[1:] == trajectory.after[:-1]).all(1)) + 1
+    follows = _successive(trajectory)
     if found is None and len(follows) > 2:
         needed = {name: term[follows] for name, term in needed.items()} | {"momentum": moves[follows - 1]}
         found = fit_terms(
@@ -341,8 +346,9 @@ def scaled_descent(trajectory: Trajectory) -> Rule | None:
     if not (steps > 0).all():
         return None
     gathered, squares = (each[:, ~trajectory.firsts] for each in (steps**-2, slopes**2))
-    extras = {"constant": np.ones_like(squares[1:])}
-    if not fit_terms(gathered[1:], {"earlier": gathered[:-1], "slope": squares[1:]}, extras, 0.0):
+    later = _successive(trajectory)
+    needed = {"earlier": gathered[later - 1], "slope": squares[later]}
+    if len(later) < 3 or not fit_terms(gathered[later], needed, {"constant": np.ones_like(squares[later])}, 0.0):
         return None
     step = float(np.median(steps[0])) * abs(found.shares["gradient"])
     shares = {name: step * share / found.shares["gradient"] for name, share in found.shares.items()}

@@ -40,6 +40,7 @@ class Weights(NamedTuple):
     classes: int = 0  # one against the rest: each variable has so many columns, and that of class 1 counts
     softmax: Classes | None = None
     by_class: bool = False  # under softmax, a row of weights for each class
+    second_intercept: str | None = None  # a bias that is kept beside a column of ones
 
     def read(self, snapshot: Snapshot) -> Array | None:
         """With the intercept first."""
@@ -58,7 +59,10 @@ class Weights(NamedTuple):
                 value = value.ravel()[:1]  # one number, spread over the rows by broadcasting
             pieces.append(value.ravel())
         w = np.concatenate(pieces)
-        return np.roll(w, 1) if self.intercept_last else w
+        w = np.roll(w, 1) if self.intercept_last else w
+        if self.second_intercept:
+            w[0] += snapshot.get(self.second_intercept, np.array(np.nan)).flat[0]
+        return w
 
 
 @dataclass(frozen=True, eq=False)
@@ -250,6 +254,8 @@ def changing_variables(passes: list[Pass]) -> list[str]:
     for key, start in passes[0].before.items():
         later = [each.after[key] for each in passes[:UPDATES_READ] if key in each.after]
         changes = any(value.size != start.size or (value.ravel() != start.ravel()).any() for value in later)
+        if start.size > 2 and all(np.array_equal(np.sort(value, None), np.sort(start, None)) for value in later):
+            continue  # data that are shuffled
         grows = len(later) > 2 and later[0].size < later[1].size < later[2].size
         whole = key.removesuffix("[-1]")
         is_a_cell = whole != key and all(
@@ -275,6 +281,8 @@ def _weights(start: Snapshot, changing: list[str], design: Design) -> Iterator[W
         if size == features + 1:
             yield Weights((key,), True, design.ones == "last")
             yield Weights((key,), True, design.ones != "last")
+            beside = [other for other in scalars if design.ones and other != key][:2]
+            yield from (Weights((key,), True, design.ones == "last", second_intercept=other) for other in beside)
         if size == features:
             yield from (Weights((other, key), True) for other in scalars if other != key)
             yield Weights((key,), False)

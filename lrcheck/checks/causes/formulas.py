@@ -119,6 +119,7 @@ def padded(epsilon: float, classes: Classes | None = None) -> AnyFormula:
     return Formula(UNEXPLAINED, lambda z, y: _entropy(sigmoid(z), y, epsilon))
 
 
+HARD_LABELS = "a hard 0 or 1 prediction"
 LINKS: dict[str, Callable[[Array], Array]] = {
     "1 / (1 + exp(z)), which lacks the minus sign": residual,
     "the bare logit z": lambda z: z,
@@ -128,7 +129,7 @@ LINKS: dict[str, Callable[[Array], Array]] = {
     "sigmoid(z / 2)": lambda z: sigmoid(z / 2),
     "sigmoid(|z|)": lambda z: sigmoid(np.abs(z)),
     "sigmoid(-|z|)": lambda z: sigmoid(-np.abs(z)),
-    "a hard 0 or 1 prediction": lambda z: 1.0 * (z > 0),
+    HARD_LABELS: lambda z: 1.0 * (z > 0),
     "exp(z)": np.exp,
     "1 / 1 + exp(-z), which lacks its brackets": lambda z: 1 + np.exp(-z),
     "1 / 1 + exp(z), which lacks its brackets": lambda z: 1 + np.exp(z),
@@ -212,6 +213,7 @@ FORMULAS = [
     _logits(cause("intercept.logits", verb="leaves out"), lambda X, w: X @ w - w[0]),
     _logits(cause("intercept.logits", verb="doubles"), lambda X, w: X @ w + w[0]),
     _logits(cause("intercept.logits", verb="subtracts"), lambda X, w: X @ w - 2 * w[0]),
+    _logits(cause("intercept.on_weights"), lambda X, w: X[:, 1:] @ (w[1:] + w[0])),
     _logits(cause("wrong-entries.logits"), lambda X, w: X[:, :-1] @ w[:-1]),
     _logits(cause("truncation.input", name="X"), lambda X, w: np.trunc(X) @ w),
     _logits(cause("truncation.input", name="the logits"), lambda X, w: np.trunc(X @ w)),

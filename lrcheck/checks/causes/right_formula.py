@@ -102,7 +102,8 @@ def _choosing_line(trajectory: Trajectory, chosen: list[int]) -> Place:
         values = [dict(each.writes).get(site) for each in trajectory.passes[:10]]
         if all(value is not None and value.size == 1 and value == row for value, row in zip(values, chosen)):
             return site.place
-    return trajectory.loop.place
+    draws = (site.place for site, _ in trajectory.passes[0].writes if "rand" in site.place.source)
+    return next(draws, trajectory.loop.place)
 
 
 def _one_pass(watch: Watch, rule: Rule) -> Cause | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from lrcheck.checks.causes import lines
+from lrcheck.checks.causes.formulas import HARD_LABELS
 from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.checks.watches import case_of
 from lrcheck.model.arrays import Array
@@ -24,11 +25,28 @@ def located(why: Cause, trajectory: Trajectory) -> Cause:
         lines.Sample(case_of(trajectory, A, y, w), each.writes, slope, move)
         for (A, y), w, each, slope, move in zip(trajectory.data(), trajectory.before, trajectory.passes, slopes, moves)
     ]
+    if why == cause("wrong-link.link", name=HARD_LABELS):  # a predict is right to give them, and the loop wrong to ask
+        loop = trajectory.loop
+        own = [[each for each in sample.writes if loop.line <= each.site.line <= loop.last_line] for sample in samples]
+        samples = [sample._replace(writes=writes) for sample, writes in zip(samples, own)]
     if site := lines.first_wrong_line(samples[-4:], why):
         return why.at(site.place)
+    if why.key == "broadcasting.together":
+        return why.at(_line_of_one_step(trajectory))
     keys = trajectory.weights.keys
     on_intercept = why.code == "intercept" or why.measurements.get("intercept_only")
     return why.at(update_place(trajectory, keys[0] if on_intercept else keys[-1]))
+
+
+def _line_of_one_step(trajectory: Trajectory) -> Place:
+    """Where the single number appears by which every weight moves."""
+    written = [{site: value for site, value in each.writes if value.size == 1} for each in trajectory.passes]
+    for site in written[0]:
+        if lines.proportional(
+            np.array([each.get(site, np.zeros(1)).item() for each in written]), trajectory.moves[:, -1]
+        ):
+            return site.place
+    return update_place(trajectory)
 
 
 def update_place(trajectory: Trajectory, key: str | None = None) -> Place:

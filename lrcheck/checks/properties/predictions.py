@@ -70,10 +70,14 @@ def _flaw(trial: Trial, part: Solver | Predictor, case: Case) -> Flaw | None:
         raise Moot("training left no weights to predict with")
     judged = False
     may_be_binary_fits = part.classes and trial.implied(part) is None
-    for method in predicting_methods(part):
+    methods = predicting_methods(part)
+    helpers = [
+        code for each in (part.plan.routine, *methods) for code in each.reach[1:]
+    ]  # these may take X in any form
+    for method in methods:
         calls = [_Call(plan, instance, by_row) for plan, by_row in _plans(part, method)]
         results = [(call, values) for call in calls if (values := call.attempt(rows, part.declared)) is not None]
-        if calls and not results and (flaw := _always_raises(calls, rows)):
+        if calls and not results and method.code not in helpers and (flaw := _always_raises(calls, rows)):
             return flaw
         if part.is_halved and method.own_name == "decision_function":
             continue  # it may be the score of one class, or the difference of the two

@@ -166,7 +166,9 @@ class Functions:
         return "unexplained" if is_meant and is_sure_of_the_call and self._shows_logistic_terms(routine) else None
 
     def _predicts_wrongly(self, routine: Routine, part: Predictor) -> bool:
-        if not routine.uses_a_sigmoid or (self.inventory.has_several_classes and not part.classes):
+        # Without a sigmoid it may serve least squares, if the file has any.
+        is_logistic = routine.uses_a_sigmoid or (self.trainings.watched and not self.inventory.has_another_model)
+        if not is_logistic or (self.inventory.has_several_classes and not part.classes):
             return False
         rows = predictions.rows_for_a_function(part.plan)
         why = predictions.explain(part.value(rows), rows, "")

@@ -25,6 +25,7 @@ OPTIMISERS = {"minimize", "fmin", "fmin_bfgs", "fmin_cg", "fmin_tnc", "fmin_ncg"
 _MOST_PATHS = 5  # through one routine, by its options
 _MOST_OPTIONS = 8
 _NEAR_THE_OPTIMUM = 1e-4
+_SIGNED_LABELS = ("label-coding.signed_formula", "label-coding.signed_labels", "label-coding.converted")
 
 
 class Trainings:
@@ -129,6 +130,8 @@ class Trainings:
         if not (search.watch and (why := updates.fault(search.watch))):
             return search
         plan = search.watch.plan
+        if why.key in _SIGNED_LABELS and not plan.seen:  # then the labels were our guess
+            return replace(search, watch=None)
         has_modes = any(plan.routine.choices(slot.name) for slot in plan.settings)
         if self.inventory.is_another_model(plan, why) or (has_modes and why.code in ("wrong-link", "other-loss")):
             return replace(search, watch=None)

@@ -50,6 +50,7 @@ class Inventory:
         self._deadline = time.thread_time() + SECONDS
         words = {name.lower().replace("_", "") for each in self.routines for name in (each.name, *each.names)}
         self.has_a_softmax = any(map(roles.names_softmax, words)) or any(map(_sums_exps, self.routines))
+        self.has_another_model = any(roles.names_another_model(each.name) for each in self.routines)
         self.has_several_classes = self.has_a_softmax or any("onehot" in word for word in words)
 
     def intent(self, routine: Routine) -> str | None:
