@@ -61,7 +61,7 @@ def reach_of(frame: FrameType) -> list[CodeType]:
     """A frame's code, and all the user's code that it may call."""
     own = frame.f_locals.get("self")
     scope = {} if frame.f_locals is frame.f_globals else frame.f_locals
-    return bytecode.reach(frame.f_code, frame.f_globals, None if own is None else type(own), scope)
+    return bytecode.reach(frame.f_code, frame.f_globals, None if own is None else type(own), scope, list(scope))
 
 
 def callers(frame: FrameType | None) -> Iterator[Snapshot]:

@@ -8,7 +8,7 @@ import __future__
 import dis
 import inspect
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import pairwise
@@ -158,8 +158,17 @@ def plain_function(value: Any) -> FunctionType | None:
     return function if isinstance(function, FunctionType) and is_users(function.__code__.co_filename) else None
 
 
-def reach(code: CodeType, namespace: Mapping[str, Any], owner: type | None, scope: Mapping[str, Any]) -> list[CodeType]:
-    """The code itself, then all the user's code that it may call. `scope` overrides `namespace`."""
+def reach(
+    code: CodeType,
+    namespace: Mapping[str, Any],
+    owner: type | None,
+    scope: Mapping[str, Any],
+    local_names: Iterable[str] = (),
+) -> list[CodeType]:
+    """The code itself, then all the user's code that it may call. `scope` overrides `namespace`.
+
+    `local_names` are the code's own variables whose values `scope` holds, as it may for a running frame.
+    """
     found: list[CodeType] = []
     waiting: list[tuple[CodeType, Mapping[str, Any], type | None]] = [(code, namespace, owner)]
     while waiting:
@@ -169,8 +178,8 @@ def reach(code: CodeType, namespace: Mapping[str, Any], owner: type | None, scop
         found += nested(current)
         names = {name for inner in nested(current) for name in inner.co_names}
         visible = {**home, **scope} if home is namespace else home
-        own = {*current.co_varnames, *current.co_cellvars, *current.co_freevars} if current is code else set()
-        values = [visible[name] for name in sorted(names | own.intersection(scope)) if name in visible]
+        named = names.union(local_names) if current is code else names
+        values = [visible[name] for name in sorted(named) if name in visible]
         holders = [value if isinstance(value, ModuleType | type) else type(value) for value in values]
         callees: list[tuple[Any, type | None]] = [(value, None) for value in values]
         for holder in filter(_holds_users_code, [*holders, cls]):
