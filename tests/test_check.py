@@ -158,7 +158,7 @@ def test_global_state_is_put_back(capsys):
     ("options", "cause"),
     [({}, "Nothing to check"), ({"loss": 3}, "must be a function"), ({"loss": lambda w: 0}, "too few"),
      ({"loss": code.loss, "allow": "overflw"}, "overflw"), ({"loss": code.loss, "labels": "signed"}, "signed"),
-     ({"loss": code.loss, "expect": "average"}, "average"), ({"loss": code.loss, "gradient": code.grad}, "gradient")],
+     ({"loss": code.loss, "expect": "average"}, "average")],
 )  # fmt: skip
 def test_bad_arguments(options, cause):
     with pytest.raises(ValueError, match=cause):

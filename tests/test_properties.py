@@ -15,7 +15,7 @@ import lrcheck
 from lrcheck.checks import built_in
 from lrcheck.checks.checking import Checker
 from lrcheck.checks.examining import examine
-from lrcheck.checks.properties import catalogue
+from lrcheck.checks.properties import catalogue, for_functions, for_solvers
 from lrcheck.testing import parametrize_with_checks
 
 RUN = {} if settings().derandomize else {"examples": settings().max_examples, "seed": secrets.randbits(32)}
@@ -153,7 +153,8 @@ def test_each_property_catches_its_seeded_fault(name):
 
 def test_every_property_has_a_seeded_fault_and_a_row_in_the_manual():
     listed = re.findall(r"`([a-z_]+)`", MANUAL.read_text("utf-8").partition("## Properties")[2].partition("\n## ")[0])
-    in_the_code = set(re.findall(r'"([a-z]+_[a-z_]+|agrees|refits)"', Path(catalogue.__file__).read_text("utf-8")))
+    sources = "".join(Path(module.__file__).read_text("utf-8") for module in (catalogue, for_functions, for_solvers))
+    in_the_code = set(re.findall(r'"([a-z]+_[a-z_]+|agrees|refits)"', sources))
     only_in_files = {"uses_its_arguments"}  # its fault is in test_check_files.py
     assert {name.partition("_")[2] for name in SEEDED_FAULTS} == in_the_code - only_in_files
     assert in_the_code <= set(listed)

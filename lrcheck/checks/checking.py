@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import fields
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ import numpy as np
 from lrcheck.checks import containers, examining, soundness, training
 from lrcheck.checks.cases import Case, Moot, Unjudged
 from lrcheck.checks.conventions import pinned
-from lrcheck.checks.families import Family
+from lrcheck.checks.families import CaseFamily, only
 from lrcheck.checks.faults import Fault, add
 from lrcheck.checks.loading import KEYWORDS, File
 from lrcheck.checks.parts import KINDS, Part, Solver
@@ -51,16 +53,23 @@ def check(
     fit_tol: float = FIT_TOL,
     examples: int | None = None,
     seed: int = 0,
-    **layout: str | bool,
+    intercept: str = "first",
+    ones_column: bool = True,
+    labels: str = "01",
+    transposed: bool = False,
+    column_vectors: bool = False,
+    args: str | None = None,
 ) -> Report:
     """Check any of the parts of a logistic regression, and name what is wrong.
 
     loss, grad and hess take (w, X, y), fit takes (X, y) and update (w, X, y, step). By default X holds the
-    column of ones first and y is 0.0 or 1.0. `layout` takes intercept, ones_column, labels, transposed,
-    column_vectors and args. For a script or a notebook, call `check(**load(path))`.
+    column of ones first and y is 0.0 or 1.0. The options from `intercept` on describe other layouts.
+    For a script or a notebook, call `check(**load(path))`.
     """
-    options = dict(locals())
-    return Checker(**options.pop("layout"), **options).run()
+    return Checker(**locals()).run()
+
+
+_DEFAULTS = {name: parameter.default for name, parameter in inspect.signature(check).parameters.items()}
 
 
 def replay(
@@ -82,7 +91,7 @@ def replay(
     __tracebackhide__ = True
     checker = Checker(**options)
     with checker.surroundings():
-        known = {each.name: each for each in [*checker.checks, *catalogue(checker.trial, True, Family(None))]}
+        known = {each.name: each for each in [*checker.checks, *catalogue(checker.trial, True, CaseFamily(None))]}
     require_choice("property", name, known)
     rows, classes = np.array(X, float), known[name].part.classes
     w = np.zeros(rows.shape[1] * (classes.sets if classes else 1)) if w is None else np.array(w, float).ravel()
@@ -98,38 +107,27 @@ def replay(
 
 
 class Checker:
-    def __init__(
-        self,
-        *,
-        file: File | None = None,
-        expect: Any = None,
-        allow: str | Iterable[str] = (),
-        require: str | Iterable[str] = (),
-        data: tuple[Any, Any] | None = None,
-        harsh: bool = False,
-        fit_tol: float = FIT_TOL,
-        examples: int | None = None,
-        seed: int = 0,
-        **rest: Any,
-    ) -> None:
-        if not isinstance(file, File | None):
+    def __init__(self, **given: Any) -> None:
+        """It takes the options of `check`."""
+        for name in given:
+            require_choice("option", name, _DEFAULTS)
+        options = SimpleNamespace(**_DEFAULTS | given)
+        if not isinstance(options.file, File | None):
             raise InputError("To check a file, call check(**lrcheck.load(path)).")
-        given = {name: rest.pop(name, None) for name in (*KEYWORDS, "loss_and_grad")}
-        self.given = {name: code for name, code in (given | {"file": file}).items() if code is not None}
-        for name in rest:
-            require_choice("option", name, [field.name for field in fields(Layout)])
-        self.allow = allowed_codes(allow)
-        self.require = required_parts(require)
-        self.examples = None if examples is None else require_count("examples", examples)
-        self.seed = require_count("seed", seed, least=0)
-        self.file, self.layout = file, Layout(**rest)
-        pins, own_data = pinned(expect), None if data is None else _own_data(data)
-        fit_tol = require_number("fit_tol", fit_tol)
-        self.trial = Trial(self._parts(fit_tol), pins, fit_tol, harsh, bool(file and file.survey.has_unread_loop))
+        self.file: File | None = options.file
+        self.given = {name: given[name] for name in (*KEYWORDS, "loss_and_grad", "file") if given.get(name) is not None}
+        self.allow, self.require = allowed_codes(options.allow), required_parts(options.require)
+        self.examples = None if options.examples is None else require_count("examples", options.examples)
+        self.seed = require_count("seed", options.seed, least=0)
+        self.layout = Layout(**{field.name: getattr(options, field.name) for field in fields(Layout)})
+        pins, fit_tol = pinned(options.expect), require_number("fit_tol", options.fit_tol)
+        own_data = None if options.data is None else _own_data(options.data)
+        has_unread_loop = bool(self.file and any(each.is_by_hand for each in self.file.survey.unread))
+        self.trial = Trial(self._parts(fit_tol), pins, fit_tol, options.harsh, has_unread_loop)
         with self.surroundings():
-            self.checks = catalogue(self.trial, harsh, own_data)
-        changed = {"expect": pins, "harsh": harsh, "fit_tol": fit_tol != FIT_TOL and fit_tol}
-        self.options = rest | {name: value for name, value in changed.items() if value}
+            self.checks = catalogue(self.trial, options.harsh, own_data)
+        needed = vars(self.layout) | {"expect": pins or None, "harsh": options.harsh, "fit_tol": fit_tol}
+        self.replay_options = {name: value for name, value in needed.items() if value != _DEFAULTS[name]}
 
     def surroundings(self) -> AbstractContextManager[None]:
         program = self.file.program if self.file else None
@@ -175,7 +173,7 @@ class Checker:
         (why, case, evidence), check = fault.failure, fault.checks[0]
         first, *others = dict.fromkeys(part.label for part in fault.parts)
         sentence = f"{first} {why.says}." + (f" The same goes for {listing(others)}." if others else "")
-        code = snippet(check.name, check.part.kind, case, printable(evidence), self.given, self.options)
+        code = snippet(check.name, check.part.kind, case, printable(evidence), self.given, self.replay_options)
         values: dict[str, Any] = {
             "X": case.rows,
             "y": case.labels,
@@ -235,7 +233,7 @@ class Checker:
         return bool(part.rule or (part.reader and not part.watch and self.trial.aim(part).promise))
 
 
-def _own_data(data: Any) -> Family:
+def _own_data(data: Any) -> CaseFamily:
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise InputError("data must be a pair (X, y).")
     objective = make_problem(*data).objective
@@ -247,4 +245,4 @@ def _own_data(data: Any) -> Family:
     case = Case(
         X, 1.0 * (objective.design.sign > 0), w * 3 / np.abs(X @ w).max(), container=containers.name_of(data[0])
     )
-    return Family(None, lambda: [case])
+    return only(case)

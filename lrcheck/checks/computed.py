@@ -12,14 +12,14 @@ import numpy as np
 from lrcheck.checks.cases import Case
 from lrcheck.checks.causes import formulas
 from lrcheck.checks.conventions import Convention, class_weightings, tidy
-from lrcheck.checks.probes import FEW_ROWS, MORE_ROWS, USUAL_COLUMNS
+from lrcheck.checks.probes import FEW_COLUMNS, FEW_ROWS, MORE_ROWS, USUAL_COLUMNS
 from lrcheck.model.arrays import Array
 from lrcheck.model.objective import Objective
 
 # Tolerances multiply the sum of the absolute terms, which is what rounding errors are relative to.
 DOUBLE, SINGLE = 1e-8, 2e-6
 NEAR = 3e-3  # a misfit that a padded logarithm may explain
-PROBE_SHAPES = ((FEW_ROWS, 3), (MORE_ROWS, 3), (MORE_ROWS, USUAL_COLUMNS))
+PROBE_SHAPES = ((FEW_ROWS, FEW_COLUMNS), (MORE_ROWS, FEW_COLUMNS), (MORE_ROWS, USUAL_COLUMNS))
 RIDGE, L1 = -2, -4  # where a reading has each penalty's share on the slopes; that on the intercept follows
 _SPARE_LOSSES = 3  # beyond the number of shares to be found
 _SHORT_STEP = 2.0**-14  # which takes no probe's weight across the corner of L1

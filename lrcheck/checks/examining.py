@@ -15,7 +15,7 @@ from lrcheck.checks.causes.answers import Setting
 from lrcheck.checks.causes.formulas import SQUARED_ERROR
 from lrcheck.checks.causes.words import UNEXPLAINED, Cause, cause
 from lrcheck.checks.parts import Derivative, Misbehaviour, Solver
-from lrcheck.checks.properties.catalogue import Check
+from lrcheck.checks.properties.property import Check
 from lrcheck.checks.recognition.functions import is_unfinished
 from lrcheck.checks.report import Outcome
 from lrcheck.checks.trial import Trial

@@ -14,6 +14,8 @@ from lrcheck import strategies
 from lrcheck.checks import containers
 from lrcheck.checks.cases import Case
 from lrcheck.checks.probes import (
+    FEW_COLUMNS,
+    FEW_ROWS,
     extremes,
     fit_probes,
     gentle,
@@ -26,10 +28,21 @@ from lrcheck.checks.probes import (
 )
 
 
-class Family(NamedTuple):
+class CaseFamily(NamedTuple):
     strategy: st.SearchStrategy[Case] | None
     fixed: Callable[[], list[Case]] = list  # tried first, so that no seed can miss them
     examples: int = 30  # by default; a fit is costly, so its families have few
+
+    def without_search(self) -> CaseFamily:
+        return self._replace(strategy=None)
+
+
+def only(*cases: Case) -> CaseFamily:
+    return CaseFamily(None, lambda: list(cases))
+
+
+def _probe() -> Case:
+    return probes(FEW_ROWS, FEW_COLUMNS, 1)[0]
 
 
 def from_data(data: strategies.Data) -> Case:
@@ -40,7 +53,7 @@ def from_data(data: strategies.Data) -> Case:
 def _points(draw: st.DrawFn, max_columns: int = 4, is_tall: bool = True) -> Case:
     """Data and weights, cell by cell. A row's first cell gives its label."""
     kept = [0, *(1 + each for each in draw(strategies.some_of(max_columns - 1)))]
-    table = draw(strategies.tables(max_columns, len(kept) + 1 if is_tall else 1, 7))
+    table = draw(strategies.tables(max_columns, len(kept) + 1 if is_tall else 1, FEW_ROWS))
     X = np.c_[np.ones(len(table)), table[:, kept[1:]]]
     return Case(X, 1.0 * (table[:, 0] > 0), moderate(X, draw(strategies.vectors(max_columns))[kept]))
 
@@ -55,18 +68,18 @@ def _shapes() -> list[Case]:
     generator = np.random.default_rng(0)
     small = [(1, 2), (1, 3), (1, 3), (2, 2), (3, 3), (3, 3), (5, 5), (2, 5), (3, 2), (8, 3), (40, 3), (5, 40), (9, 140)]
     tall = [33, 64, 65, 129, 257, 513, 1000, 1025, 2049, 4099, 10_007, 70_001]
-    return [point(generator, *shape) for shape in small] + [spread_over(probes(7, 3, 1)[0], rows) for rows in tall]
+    return [point(generator, *shape) for shape in small] + [spread_over(_probe(), rows) for rows in tall]
 
 
 def _special_values() -> list[Case]:
-    case = probes(7, 3, 1)[0]
+    case = _probe()
     return [
-        replace(case, w=np.zeros(3)),
+        replace(case, w=0 * case.w),
         replace(case, w=case.w * [1, 0, 1]),
-        replace(case, labels=np.zeros(7)),
-        replace(case, labels=np.ones(7)),
+        replace(case, labels=np.zeros(case.n)),
+        replace(case, labels=np.ones(case.n)),
         replace(case, rows=case.rows * [1, 0, 1]),
-        replace(case, rows=np.tile(case.rows[:1], (7, 1))),
+        replace(case, rows=np.tile(case.rows[:1], (case.n, 1))),
         case.in_units([1e4, 1e-3]),
     ]
 
@@ -98,15 +111,15 @@ def _sparse_enough(case: Case) -> Case:
     return replace(case, rows=rows)
 
 
-def in_each_container(case: Case) -> Family:
-    return Family(None, lambda: [replace(_sparse_enough(case), container=name) for name in containers.OTHERS])
+def in_each_container(case: Case) -> CaseFamily:
+    return only(*(replace(_sparse_enough(case), container=name) for name in containers.OTHERS))
 
 
-def weighted(cases: list[Case], *patterns: list[float]) -> Family:
+def weighted(cases: list[Case], *patterns: list[float]) -> CaseFamily:
     """Each pattern of sample weights is repeated down the rows."""
     pairs = product(patterns, cases)
     found = [replace(case, sample_weight=np.resize(np.array(pattern, float), case.n)) for pattern, case in pairs]
-    return Family(None, lambda: found)
+    return only(*found)
 
 
 def _with_step(cases: st.SearchStrategy[Case], steps: list[float]) -> st.SearchStrategy[Case]:
@@ -119,25 +132,25 @@ _gentle = strategies.well_posed(30, 3, min_rows=14).map(lambda data: from_data(d
 WHOLE_WEIGHTS, FRACTIONS, ZEROS = [1.0, 2.0, 3.0], [0.5, 1.7, 0.25, 2.6], [1.0, 0.0, 2.0, 1.0, 0.0]
 HEAVY_WEIGHTS = [200.0, *[1.0] * 19]
 
-ORDINARY = Family(_points(), lambda: probes(7, 3, 2), 50)
-SHAPES = Family(_points(7, is_tall=False), _shapes, 9)
-VALUES = Family(_in_other_units(), _special_values, 15)
-LARGE_LOGITS = Family(st.builds(with_logits, _points(), st.sampled_from([12, 25, 40, 120, 800, 1e5])), extremes, 15)
-STEPS = Family(
-    _with_step(_points(), [0.01, 1.0, 8.0]), lambda: [replace(probes(7, 3, 1)[0], step=s) for s in (1, 0.01, 64)], 9
+ORDINARY = CaseFamily(_points(), lambda: probes(FEW_ROWS, FEW_COLUMNS, 2), 50)
+SHAPES = CaseFamily(_points(7, is_tall=False), _shapes, 9)
+VALUES = CaseFamily(_in_other_units(), _special_values, 15)
+LARGE_LOGITS = CaseFamily(st.builds(with_logits, _points(), st.sampled_from([12, 25, 40, 120, 800, 1e5])), extremes, 15)
+STEPS = CaseFamily(
+    _with_step(_points(), [0.01, 1.0, 8.0]), lambda: [replace(_probe(), step=s) for s in (1, 0.01, 64)], 9
 )
 # Here `step` is a multiple of the threshold that the property is about.
-BELOW_THRESHOLD = Family(_with_step(_small, [0.95, 0.7, 0.3, 0.05]), examples=12)
-ABOVE_THRESHOLD = Family(_with_step(_small, [1.05, 1.5, 3, 10]), examples=12)
-GENTLE = Family(_gentle, fit_probes, 8)
-FEW_GENTLE = Family(_gentle, lambda: fit_probes()[:1], 3)
-MANY_ROWS = Family(None, lambda: [spread_over(_rescaled([1, 1], [0, 0]), rows) for rows in (700, 12_001)])
-UNSCALED = Family(None, lambda: [_rescaled([6, 0.6], [0, 0]), _rescaled([1, 1], [3, -2])])
-WILD_SCALES = Family(
+BELOW_THRESHOLD = CaseFamily(_with_step(_small, [0.95, 0.7, 0.3, 0.05]), examples=12)
+ABOVE_THRESHOLD = CaseFamily(_with_step(_small, [1.05, 1.5, 3, 10]), examples=12)
+GENTLE = CaseFamily(_gentle, fit_probes, 8)
+FEW_GENTLE = CaseFamily(_gentle, lambda: fit_probes()[:1], 3)
+MANY_ROWS = CaseFamily(None, lambda: [spread_over(_rescaled([1, 1], [0, 0]), rows) for rows in (700, 12_001)])
+UNSCALED = CaseFamily(None, lambda: [_rescaled([6, 0.6], [0, 0]), _rescaled([1, 1], [3, -2])])
+WILD_SCALES = CaseFamily(
     None, lambda: [_rescaled([100, 1], [3, 0]), _rescaled([1e4, 0.1], [5, 0]), _rescaled([1, 1e-3], [0, 0])]
 )
-LEVERAGE = Family(None, _leverage)
-HARSH = Family(
+LEVERAGE = CaseFamily(None, _leverage)
+HARSH = CaseFamily(
     st.one_of(
         strategies.badly_scaled(4), strategies.correlated(), strategies.unbalanced(), strategies.well_posed()
     ).map(from_data),

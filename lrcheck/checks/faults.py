@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from lrcheck.checks.causes.answers import Setting
 from lrcheck.checks.examining import Failure
 from lrcheck.checks.parts import Part, Solver
-from lrcheck.checks.properties.catalogue import Check
+from lrcheck.checks.properties.property import Check
 
 _SAME_WHATEVER_THE_NUMBERS = (
     "overflow",

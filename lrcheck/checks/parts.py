@@ -20,7 +20,7 @@ from lrcheck.checks.computed import Computed, infer
 from lrcheck.checks.conventions import Convention
 from lrcheck.checks.implied import implied_convention
 from lrcheck.checks.outputs import WHOLE_RESULT, Reader, outputs
-from lrcheck.checks.probes import FEW_ROWS, fit_probes, probes, spread_over
+from lrcheck.checks.probes import FEW_COLUMNS, FEW_ROWS, fit_probes, probes, spread_over
 from lrcheck.checks.watches import Watch
 from lrcheck.model.arrays import Array
 from lrcheck.usercode.classes import Classes
@@ -151,7 +151,7 @@ class Part:
                 tracemalloc.stop()
 
     def _costing_case(self) -> Case:
-        return self.probes(FEW_ROWS, 3, 1)[0]
+        return self.probes(FEW_ROWS, FEW_COLUMNS, 1)[0]
 
 
 @dataclass(eq=False, repr=False)

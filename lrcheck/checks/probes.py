@@ -10,7 +10,8 @@ from lrcheck.model.arrays import Array
 from lrcheck.model.family import residual
 from lrcheck.usercode.classes import Classes
 
-FEW_ROWS, MORE_ROWS, USUAL_COLUMNS = 7, 12, 5
+FEW_ROWS, MORE_ROWS = 7, 12  # two sizes tell a sum from a mean
+FEW_COLUMNS, USUAL_COLUMNS = 3, 5
 ORDINARY_LOGIT = 4
 
 

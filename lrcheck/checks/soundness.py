@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from lrcheck.checks.causes.words import cause
 from lrcheck.checks.parts import SOLVERS, Part, Solver
-from lrcheck.checks.properties.catalogue import Check
-from lrcheck.checks.properties.training import records_a_loss
+from lrcheck.checks.properties.loops import records_a_loss
+from lrcheck.checks.properties.property import Check
 from lrcheck.checks.recognition.inventory import Survey
 from lrcheck.checks.report import Finding
 from lrcheck.checks.standards import REQUIRABLE
@@ -28,9 +28,9 @@ def is_sound(parts: list[Part], passed: list[Check], findings: Sequence[Finding]
     right |= {part for part in parts for each in findings if each.code in _OTHER_AIMS and part.kind in each.parts}
     if any(isinstance(part, Solver) and part.declared and not part.beside and part not in right for part in parts):
         return None
-    if survey and survey.training_unread:
+    if survey and survey.unread:
         # Right helpers speak for a loop that could not be called, but not for one that was seen to do something else.
-        kinds = SOLVERS if survey.training_is_strange else (*SOLVERS, "grad", "update")
+        kinds = SOLVERS if any(each.is_strange for each in survey.unread) else (*SOLVERS, "grad", "update")
         right = {part for part in right if part.kind in kinds}
     return True if right else None
 

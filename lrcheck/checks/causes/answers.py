@@ -65,6 +65,8 @@ def known_fault(part: Solver, case: Case, goal: Target, tol: float, setting: Set
 
 def slip(case: Case, goal: Target, w: Array, tol: float) -> Cause | None:
     """The common slip after which a solver that works would return these weights."""
+    if case.columns == 2:
+        return None  # with one slope, some slip or other fits by chance
     near = min(tol, goal.excess(w) / 30)
     return next((why for other, why in _other_answers(case, goal, w) if goal.gap(w, other) <= near), None)
 

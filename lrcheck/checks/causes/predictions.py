@@ -10,7 +10,7 @@ from lrcheck.checks.cases import Case
 from lrcheck.checks.causes import class_formulas
 from lrcheck.checks.causes.formulas import LINKS, sigmoid
 from lrcheck.checks.causes.words import Cause, cause
-from lrcheck.checks.probes import FEW_ROWS, probes
+from lrcheck.checks.probes import FEW_ROWS, USUAL_COLUMNS, probes
 from lrcheck.model.arrays import Array
 from lrcheck.usercode.classes import Classes, softmax
 from lrcheck.usercode.plans import Plan
@@ -45,7 +45,7 @@ def _spanning_classes(w: Array, classes: Classes) -> Case | None:
 
 
 def rows_for_a_function(plan: Plan) -> Case:
-    rows = spanning_case(probes(FEW_ROWS, plan.columns or 5, 1, plan.classes)[0].w, plan.classes)
+    rows = spanning_case(probes(FEW_ROWS, plan.columns or USUAL_COLUMNS, 1, plan.classes)[0].w, plan.classes)
     assert rows is not None
     return rows
 

@@ -13,7 +13,7 @@ from lrcheck.checks.cases import Case
 from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.checks.computed import truth
 from lrcheck.checks.parts import Derivative, Misbehaviour
-from lrcheck.checks.probes import FEW_ROWS, extremes, probes, spread_over
+from lrcheck.checks.probes import FEW_COLUMNS, FEW_ROWS, extremes, probes, spread_over
 from lrcheck.results import listing
 from lrcheck.usercode.roles import Role
 
@@ -129,7 +129,7 @@ def _exp_overflows(part: Derivative, case: Case) -> bool:
 
 def nonlinear_step(part: Derivative) -> Cause:
     """How the length of an update's move depends on its step."""
-    case = part.probes(FEW_ROWS, 3, 1)[0]
+    case = part.probes(FEW_ROWS, FEW_COLUMNS, 1)[0]
     tiny, small, doubled, huge, huger = (
         step * part.value(replace(case, step=step)) for step in (1e-7, 1e-3, 2e-3, 100.0, 200.0)
     )

@@ -148,7 +148,9 @@ def _wrong_entries(trajectory: Trajectory) -> Cause | None:
             return cause("broadcasting.together")
     alike = moves[:, trajectory.weights.has_intercept :]
     are_alike = alike.shape[1] > 2 and alike.all() and np.allclose(alike, alike[:, :1], rtol=1e-6, atol=0)
-    if are_alike and trajectory.feeds_the_logits and np.ptp(np.sign(slopes[:, 1:]), axis=1).any():
+    # Clipped or signed steps are all of one size, whichever weight they move.
+    is_clipped = np.allclose(np.abs(alike), np.abs(alike).max(), rtol=1e-3, atol=0)
+    if are_alike and not is_clipped and trajectory.feeds_the_logits and np.ptp(np.sign(slopes[:, 1:]), axis=1).any():
         return cause("broadcasting.together")  # though their slopes differ even in sign
     accounts = [_entry_account(trajectory, slopes, entry) for entry in range(size)]
     if "not at all" in accounts and not trajectory.feeds_the_logits:

@@ -42,7 +42,7 @@ def follow_the_weights(trial: Trial, part: Solver | Predictor, case: Case) -> st
     return flaw and flaw.evidence
 
 
-def why_predictions_differ(trial: Trial, part: Solver | Predictor, failures: list[Case]) -> Cause:
+def why_they_differ(trial: Trial, part: Solver | Predictor, failures: list[Case]) -> Cause:
     flaw = _flaw(trial, part, failures[-1])
     assert flaw is not None
     return flaw.why

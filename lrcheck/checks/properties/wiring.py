@@ -35,7 +35,7 @@ def uses_its_arguments(trial: Trial, part: Part, case: Case) -> str | None:
     return f"{part.label} {why.says}" if why else None
 
 
-def why_an_argument_is_unused(trial: Trial, part: Part, failures: list[Case]) -> Cause:
+def why_it_does_not(trial: Trial, part: Part, failures: list[Case]) -> Cause:
     why = _global_for_an_argument(part, failures[-1])
     assert why is not None
     return why

@@ -12,7 +12,7 @@ from lrcheck.checks.cases import Unjudged
 from lrcheck.checks.causes import updates
 from lrcheck.checks.parts import Misbehaviour, Solver
 from lrcheck.checks.recognition import solvers, variants
-from lrcheck.checks.recognition.inventory import Inventory
+from lrcheck.checks.recognition.inventory import Inventory, UnreadTraining
 from lrcheck.checks.recognition.solvers import Search
 from lrcheck.checks.watches import Watch
 from lrcheck.usercode import guessing, outline
@@ -189,9 +189,8 @@ class Trainings:
         elif not (search.suspects or search.attempts.ran) and self._try_its_loops(routine):
             self.inventory.accept(routine, [])
         elif self._seems_to_train(routine, search):
-            self.inventory.survey.training_unread = True
-            self.inventory.survey.has_unread_loop |= not routine.names & OPTIMISERS
-            self.inventory.survey.training_is_strange |= any(watch.trajectories for watch in search.suspects)
+            is_strange = any(watch.trajectories for watch in search.suspects)
+            self.inventory.survey.unread.append(UnreadTraining(not routine.names & OPTIMISERS, is_strange))
             self.inventory.survey.not_judged[routine.name] = self._why_unread(routine, search)
 
     def _try_its_loops(self, routine: Routine) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from lrcheck.checks.causes.words import Cause
 from lrcheck.checks.parts import Part
@@ -25,13 +25,18 @@ from lrcheck.usercode.source import describe_error
 SECONDS = 30.0  # for the whole search of one file
 
 
+class UnreadTraining(NamedTuple):
+    """Something that seems to train, and could not be judged."""
+
+    is_by_hand: bool  # and not left to an optimiser
+    is_strange: bool  # it did run, by no known rule
+
+
 @dataclass
 class Survey:
     parts: list[Part] = field(default_factory=list)
     not_judged: dict[str, str] = field(default_factory=dict)  # each name, and why
-    training_unread: bool = False  # something seems to train, and could not be judged
-    training_is_strange: bool = False  # and it did run, by no known rule
-    has_unread_loop: bool = False  # and it is written by hand, not left to an optimiser
+    unread: list[UnreadTraining] = field(default_factory=list)
 
 
 class Inventory:
