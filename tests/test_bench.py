@@ -84,6 +84,11 @@ def test_the_race_times_a_solver_only_at_the_accuracies_that_it_reaches():
     assert reached == dict.fromkeys(["lrcheck", "newton-cholesky", "lbfgs", "statsmodels", "right"], [True, True])  # noqa: RUF024
 
 
+def test_a_problem_without_an_optimum_is_refused():
+    with pytest.raises(lrcheck.InputError, match="no unique optimum"):
+        Race("5x9").run({}, [1e-6])
+
+
 def test_the_race_prints_a_table_for_each_model(monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["bench", "softmax:200x2:plain:3", "l1:200x3:plain:0.3", "--cpu"])
     main()

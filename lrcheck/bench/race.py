@@ -44,14 +44,16 @@ class Race:
         return lrcheck.fit(self.X, self.y, **self.model)
 
     def require_accurate(self, fit: lrcheck.Fit) -> None:
-        if not (fit.converged and (error := self.truth.error(fit.weights)) <= min(ACCURACIES)):
+        error = self.truth.error(fit.weights)
+        if not (fit.converged and error <= min(ACCURACIES)):
             raise AssertionError(f"wrong answer: {f'off by {error:.2g}' if fit.converged else fit.message}")
 
     def run(
         self, entrants: Mapping[str, Entrant], accuracies: Sequence[float], clock: timing.Clock = time.perf_counter
     ) -> Times:
         """lrcheck runs at its default, with its checks and its proof, whatever the accuracy."""
-        self.require_accurate(self.fit())
+        with warnings.catch_warnings(action="ignore"):
+            self.require_accurate(self.fit())
         with threadpool_limits(None if clock is time.perf_counter else 1):
             times = {OURS: [timing.seconds(self.fit, clock)] * len(accuracies)}
         runners = {

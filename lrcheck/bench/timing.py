@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Clock = Callable[[], float]
 
-FEWEST_CALLS, MOST_CALLS, ENOUGH_SECONDS = 3, 100, 0.3
+FEWEST_CALLS, MOST_CALLS, ENOUGH_SECONDS = 3, 2000, 0.3
 PAUSE = 0.2  # seconds, in which other libraries' threads go to sleep
 
 
