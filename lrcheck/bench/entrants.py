@@ -39,7 +39,9 @@ from lrcheck.usercode.roles import Role, roles_for
 from lrcheck.usercode.routines import Slot
 from lrcheck.usercode.values import kept
 
-PROBING_SECONDS = 30.0  # for all the small calls that show how a solver is called
+# For all the small calls that show how a solver is called: so many times the limit of one call, or so many seconds.
+PROBING_CALLS, LEAST_PROBING_SECONDS = 6, 5.0
+HINT_SECONDS = 30.0
 TIGHT = 1e-14  # its tolerance while its budget grows
 
 
@@ -66,10 +68,10 @@ class Entrant:
                 f"{type(self.code).__name__}."
             )
 
-    def solver(self, multiclass: bool = False) -> Solver:
+    def solver(self, multiclass: bool = False, seconds: float = math.inf) -> Solver:
         """As `check` knows it, on two classes or on a few more."""
         if multiclass not in self._solvers:
-            with self.surroundings(PROBING_SECONDS):
+            with self.surroundings(max(PROBING_CALLS * seconds, LEAST_PROBING_SECONDS)):
                 parts = self._parts
                 found = next((part for part in parts if bool(part.classes) == multiclass), parts[0])
                 if multiclass and not found.classes:
@@ -106,7 +108,7 @@ class Entrant:
         seconds: float = math.inf,
     ) -> Runner:
         """y counts the classes from 0, and `classes` is their number for softmax. A call may take `seconds`."""
-        solver = self.solver(multiclass=(classes or 2) > 2)
+        solver = self.solver((classes or 2) > 2, seconds)
         solver = _with_classes(solver, classes or 2) if solver.classes else solver
         plan, rows = solver.plan, np.c_[np.ones(len(y)), X] if intercept else X
         if sample_weight is not None and not solver.accepts_weights:
@@ -134,7 +136,7 @@ class Entrant:
     def hint(self, l2: float, penalize_intercept: bool, rows: int) -> str:
         """Why its answer may be off, from its answers on small problems."""
         own, solver = None, self.solver()
-        with suppress(Failure), self.surroundings(PROBING_SECONDS):
+        with suppress(Failure), self.surroundings(HINT_SECONDS):
             own = replace(solver, watch=None).implied(FIT_TOL) if solver.reader and not solver.classes else None
         if own is None:
             return "lrcheck check can tell whether it is wrong, or only stops early."
