@@ -92,7 +92,9 @@ def audit(X, y, step, most=40_000, **options):
             assert found.iterations is not None, claim
             assert abs(found.iterations - run.stopped) <= 0.02 * run.stopped, claim
     if not found.erratic and found.verdict == "converges" and run.stopped == found.iterations is not None:
-        assert np.linalg.norm(found.weights - run.path[run.stopped]) <= 0.01 * np.abs(run.path).max(), claim
+        # A run that starts at its optimum moves by rounding alone.
+        room = 0.01 * np.abs(run.path).max() + 1e-14 * step * np.abs(X).sum()
+        assert np.linalg.norm(found.weights - run.path[run.stopped]) <= room, claim
     best = lrcheck.compare(
         X, y, "newton", **{name: options[name] for name in PROBLEM_OPTIONS & options.keys()}
     ).reference

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 import training_loops as loops
+from sklearn.datasets import load_breast_cancer
 
 import lrcheck
 
@@ -206,3 +207,31 @@ def test_an_error_leaves_the_block_and_the_run_is_kept():
 def test_runs_are_read_after_the_block():
     with lrcheck.watch() as runs, pytest.raises(lrcheck.InputError, match="after the `with` block"):
         runs[0]
+
+
+def test_a_schedule_is_read_though_the_first_update_moves_nothing():
+    def train(X, y):
+        w = np.ones(X.shape[1])
+        for i in range(len(y)):
+            alpha = 0.04 / (1 + i)
+            w = w + alpha * (y[i] - loops.sigmoid(X[i] @ w)) * X[i]
+        return w
+
+    run, _ = watched(train, np.vstack([[50, 50], X]), np.r_[1, y])
+    assert (run.observed["step_on_sum"], run.observed["step_varies"]) == (0.04, True)
+
+
+def test_hard_predictions_are_named_where_the_probabilities_saturate():
+    table, labels = load_breast_cancer(return_X_y=True)
+    rows = np.random.default_rng(1).permutation(len(labels))[:455]
+
+    def train(X, y):
+        w, b = np.zeros(X.shape[1]), 0.0
+        for _ in range(100):
+            z = X @ w + b
+            error = (loops.expit(z) > 0.5) - y
+            w, b = w - 0.001 * X.T @ error / len(y), b - 0.001 * error.mean()
+
+    run, _ = watched(train, table[rows], labels[rows])
+    assert (run.observed["rows"], run.observed["batch_size"]) == (455, None)
+    assert [finding.code for finding in run.findings] == ["wrong-link"]

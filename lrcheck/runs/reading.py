@@ -101,14 +101,16 @@ def read(record: Record, callers: Callable[[], Iterator[Snapshot]]) -> Reading |
         wholes = likely(found)
         unruled = unruled or list(filter(_trains, wholes))
         rule = rule_for(wholes)
-        if rule and not rule.trajectory.batches and _rests(rule.trajectory, passes):
+        if rule and _is_a_misreading(rule.trajectory, passes):
             continue
         if rule and (rule.trajectory.feeds_the_logits or (rule.exact and len(passes) > 1)):
             reading = Reading(record, rule.trajectory, rule, _fault(rule, found), views)
             if rule.exact:
                 return reading
             rough = rough or reading
-    return rough or (_without_a_rule(record, unruled, views) if unruled and is_logistic else None)
+    other = _without_a_rule(record, unruled, views) if unruled and is_logistic else None
+    # A wrong formula that fits exactly is a better account than the right one that fits roughly.
+    return other if other and other.rule else rough or other
 
 
 def why_unread(record: Record) -> str:
@@ -121,6 +123,13 @@ def why_unread(record: Record) -> str:
             gaps = [name for name, value in start.items() if value.size >= FEWEST_ROWS and np.isnan(value).any()]
             return f"its first update makes {key} NaN or infinite" + (f", and {gaps[0]} holds NaN" if gaps else "")
     return ""
+
+
+def _is_a_misreading(trajectory: Trajectory, passes: list[Pass]) -> bool:
+    """The same batch every time is a training set, taken for part of the table that it came from."""
+    if batches := trajectory.batches:
+        return len(batches) > 1 and len(batches[0]) > 1 and all(np.array_equal(rows, batches[0]) for rows in batches)
+    return _rests(trajectory, passes)
 
 
 def _rests(trajectory: Trajectory, passes: list[Pass]) -> bool:

@@ -15,7 +15,7 @@ from lrcheck.usercode.roles import Role, roles_for
 from lrcheck.usercode.rules import Rule
 from lrcheck.usercode.source import Place
 from lrcheck.usercode.tracing import ARGUMENT
-from lrcheck.usercode.watching import Snapshot
+from lrcheck.usercode.watching import Pass, Snapshot
 
 
 class StepVariable(NamedTuple):
@@ -24,10 +24,9 @@ class StepVariable(NamedTuple):
     reduction: str | None  # of the gradient that it multiplies; None for some other multiple
 
 
-def scalars(record: Record) -> dict[str, float]:
-    """As the first update found them. An argument of the function that updates counts too."""
-    first = record.first[0]
-    values = {site.name.removesuffix(ARGUMENT): value for site, value in reversed(first.writes)} | first.before
+def scalars(update: Pass) -> dict[str, float]:
+    """As the update found them. An argument of the function that updates counts too."""
+    values = {site.name.removesuffix(ARGUMENT): value for site, value in reversed(update.writes)} | update.before
     return {key: value.item() for key, value in values.items() if value.size == 1 and np.isfinite(value).all()}
 
 
@@ -59,20 +58,26 @@ def step_variable(rule: Rule, record: Record, place: Place) -> StepVariable | No
     steps = {"sum": abs(rule.step), "mean": abs(rule.step) * rule.trajectory.batch_size}
     if rule.method in ("adam", "rmsprop", "adagrad"):  # they divide the gradient's scale away
         del steps["mean"]
-    variables = {key: abs(value) for key, value in scalars(record).items() if value}
+    variables = {key: abs(value) for key, value in scalars(record.first[0]).items() if value}
+    # A first update may move nothing, and a schedule has gone on by the time that one does.
+    in_use = variables | (_written(rule.trajectory.passes[0]) if rule.steps is not None else {})
     named = {key for key in variables if Role.STEP in roles_for(last_word(key))}
     likely = [key for key in variables if key in named or is_named_in(key, place.source)]
     likely.sort(key=lambda key: (not is_named_in(key, place.source), key not in named, key not in place.source))
     written = [value for code in record.reach for value in code.co_consts if isinstance(value, float)]
     for name, value in [*((key, variables[key]) for key in likely), *(("", abs(value)) for value in written)]:
         for reduction, step in steps.items():
-            if math.isclose(value, step, rel_tol=1e-6 if rule.exact else 1e-3):
+            if math.isclose(in_use.get(name, value), step, rel_tol=1e-6 if rule.exact else 1e-3):
                 return StepVariable(name, value, reduction)
     for key in (key for key in likely if is_named_in(key, place.source)):
         divisor = variables[key] / abs(rule.step)  # such as the rows of some other table
         if key in named or (variables[key] % 1 and math.isclose(divisor, round(divisor), rel_tol=1e-6)):
             return StepVariable(key, variables[key], None)
     return None
+
+
+def _written(update: Pass) -> dict[str, float]:
+    return {site.name: abs(value.item()) for site, value in reversed(update.writes) if value.size == 1}
 
 
 def rows_in_an_update(record: Record, variables: Snapshot) -> int:
