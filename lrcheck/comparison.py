@@ -13,7 +13,7 @@ import numpy as np
 from lrcheck import plots
 from lrcheck.bench import picture
 from lrcheck.bench.contest import Contest, Progress, named_solvers
-from lrcheck.bench.runners import Failure, OutOfTime
+from lrcheck.bench.runners import OutOfTime, SolverFailure
 from lrcheck.fitting import Fit, judge
 from lrcheck.model.inputs import as_row_weights, require_number
 from lrcheck.model.labels import ClassWeight
@@ -100,7 +100,7 @@ class Comparison(Result):
         losses = [point.loss for curve in self.curves.values() for point in curve]
         best = float(np.nanmin([self.reference.loss, *losses, *(row.loss for row in rows if row.fit)]))
         tracks = [
-            picture.Track(
+            picture.Trail(
                 row.method,
                 self.curves[row.method],
                 Progress(None, row.seconds, row.loss) if row.fit and row.seconds else None,
@@ -190,7 +190,7 @@ def _row(contest: Contest, name: str) -> Row:
         return Row(name, "skipped", str(refusal))
     except OutOfTime as stop:
         return Row(name, Status.OUT_OF_TIME, str(stop), out_of_time=True)
-    except Failure as failure:
+    except SolverFailure as failure:
         return Row(name, "failed", str(failure))
     return Row(name, fit.status, fit.message, seconds, fit, ran_out and not fit.converged)
 

@@ -22,8 +22,8 @@ from lrcheck.reference.certificate import NEAR
 from lrcheck.reference.optimum import Optimum, find_optimum
 from lrcheck.results import InputError, Result, counted, listing, paragraph, printable, table
 from lrcheck.solvers.descent import top_curvature
-from lrcheck.solvers.registry import SOLVERS, Promise, make_task
-from lrcheck.solvers.run import Run, Status
+from lrcheck.solvers.registry import OPTIONS, SOLVERS, Promise, make_task
+from lrcheck.solvers.run import SolverRun, Status
 
 MOST_ERRORS_SHOWN = 2000  # past this many weights, printing a fit would take longer than making it
 
@@ -201,14 +201,21 @@ def fit(
     start: Any = None,
     tol: float | None = None,
     max_iter: int | None = None,
-    **options: Any,
+    step: float | None = None,
+    momentum: float | None = None,
+    nesterov: bool | None = None,
+    stop: str | None = None,
+    stop_on_rise: bool | None = None,
+    batch_size: int | None = None,
+    seed: int | None = None,
 ) -> Fit:
     """Fit a logistic regression, and verify the answer.
 
     `l1` adds l1 * |w|_1, and `multiclass` makes the model softmax. `class_weight` is a dict or "balanced".
-    `options` are step, momentum, nesterov, stop and stop_on_rise for "gd", and step, batch_size and
-    seed for "sgd". A fit that is not at a unique optimum says why in `status`, and warns.
+    step, momentum, nesterov, stop and stop_on_rise are for "gd", and step, batch_size and seed for "sgd".
+    A fit that is not at a unique optimum says why in `status`, and warns.
     """
+    options = {name: value for name, value in locals().items() if name in OPTIONS and value is not None}
     problem = make_problem(
         X,
         y,
@@ -237,7 +244,7 @@ def run_method(
     max_iter: int | None,
     options: dict[str, Any],
     deadline: float = math.inf,
-) -> tuple[Run, Optimum | None]:
+) -> tuple[SolverRun, Optimum | None]:
     """The method's run and, where the method has proved it on the way, the truth about the optimum."""
     task = make_task(problem, method, start, tol, max_iter, options, deadline)
     if SOLVERS[method].promise != Promise.CERTIFIED:
@@ -247,13 +254,13 @@ def run_method(
     return best.run, None if best.status == Status.MAX_ITER and max_iter else best
 
 
-def _is_repelled(objective: Objective, run: Run, best: Array) -> bool:
-    if run.stable_below == math.inf or run.claim not in (Status.CONVERGED, Status.MAX_ITER):
+def _is_repelled(objective: Objective, run: SolverRun, best: Array) -> bool:
+    if run.repels is None or run.claim not in (Status.CONVERGED, Status.MAX_ITER):
         return False
-    return top_curvature(objective, objective.curvatures(best)) > run.stable_below
+    return run.repels(top_curvature(objective, objective.curvatures(best)))
 
 
-def judge(problem: Problem, method: str, run: Run, best: Optimum) -> Fit:
+def judge(problem: Problem, method: str, run: SolverRun, best: Optimum) -> Fit:
     status, distance, steps = best.status, math.nan, counted(run.iterations, "iteration")
     has_step = method in SOLVERS and SOLVERS[method].promise in (Promise.UPDATES, Promise.NEIGHBOURHOOD)
     if best.status == Status.CONVERGED:

@@ -179,12 +179,3 @@ def solvable() -> st.SearchStrategy[Data]:
 def problems() -> st.SearchStrategy[Data]:
     """Any kind with two classes and more rows than columns."""
     return st.one_of(solvable(), separated(), quasi_separated(), rank_deficient())
-
-
-def generators() -> st.SearchStrategy[np.random.Generator]:
-    return st.tuples(*[st.integers(0, 99)] * 3).map(np.random.default_rng)
-
-
-def grid(generator: np.random.Generator, *shape: int, spread: float = 1.0) -> Array:
-    """Normal values, rounded to halves."""
-    return np.round(2 * spread * generator.normal(size=shape)) / 2 + 0.0

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from randomness import generators
 from scipy.optimize import minimize
 
 from lrcheck import strategies
@@ -33,7 +34,7 @@ def moved_by(standard_errors, objective, w, rng):
 
 
 @both_forms
-@given(strategies.well_posed(max_rows=16), strategies.generators(), st.sampled_from([1.1 * NEAR, 0.1, 30]))
+@given(strategies.well_posed(max_rows=16), generators(), st.sampled_from([1.1 * NEAR, 0.1, 30]))
 def test_the_optimum_is_accepted_and_a_point_too_far_from_it_is_not(form, data, rng, distance):
     objective = make_problem(data.X, data.y).objective
     w = exact.optimum(data.X, data.y, descended(objective))
@@ -49,7 +50,7 @@ def test_a_tiny_gradient_is_not_enough(form, data):
 
 
 @both_forms
-@given(strategies.separated(), strategies.generators())
+@given(strategies.separated(), generators())
 def test_a_ridge_counts_as_curvature(form, data, rng):
     objective = make_problem(data.X, data.y, l2=1).objective
     w = descended(objective)
@@ -58,7 +59,7 @@ def test_a_ridge_counts_as_curvature(form, data, rng):
 
 
 @both_forms
-@given(strategies.multiclass(), strategies.multiclass_separated(), strategies.generators())
+@given(strategies.multiclass(), strategies.multiclass_separated(), generators())
 def test_softmax(form, overlapping, separated, rng):
     objective = make_problem(overlapping.X, overlapping.y, multiclass=True).objective
     w = descended(objective)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from randomness import generators
 from simulation import audit, random_setup, simulate
 from test_solvers import IRIS_COUNTS
 
@@ -25,7 +26,7 @@ def assert_audit_passes(X, y, step, most, **options):
         assert np.count_nonzero(np.diff(losses) > 0) > 50, "undecided on a run that hardly oscillates"
 
 
-@given(strategies.generators())
+@given(generators())
 def test_verdicts_and_counts_match_simulation(rng):
     X, y, step, options = random_setup(rng)
     assert_audit_passes(X, y, step, most=15_000, **options)

@@ -13,7 +13,7 @@ from lrcheck import strategies
 from lrcheck.datasets import iris2
 from lrcheck.model.problem import make_problem
 from lrcheck.reference.sparse import settle_sparse
-from lrcheck.solvers.run import Evidence, Run, Status
+from lrcheck.solvers.run import Evidence, SolverRun, Status
 
 pytestmark = pytest.mark.filterwarnings("ignore::lrcheck.ConvergenceWarning")
 strengths = st.sampled_from([0.03, 0.11, 0.7, 3.1])
@@ -113,7 +113,7 @@ def test_the_certificate_refuses_a_wrong_zero():
     objective = make_problem(X, y, l1=6).objective
 
     def is_certified(w):
-        run = Run(w, Status.CONVERGED, 1, 1, 1, [0.0], evidence=Evidence(objective, w, -objective.downhill(w)))
+        run = SolverRun(w, Status.CONVERGED, 1, 1, 1, [0.0], evidence=Evidence(objective, w, -objective.downhill(w)))
         return settle_sparse(objective, run, 1)[0] == "converged"
 
     assert is_certified(lrcheck.fit(X, y, l1=6).weights)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from randomness import generators, grid
 
 import lrcheck
 from lrcheck import strategies
@@ -25,7 +26,7 @@ def huge_means(data, rng):
 
 def year_and_square(data, rng):
     years = np.r_[2000 + np.round(4 * data.X[:, 0]), [1990, 1995, 2010] * 2]
-    others = np.vstack([data.X[:, 1:], np.tile(strategies.grid(rng, 3, data.X.shape[1] - 1), (2, 1))])
+    others = np.vstack([data.X[:, 1:], np.tile(grid(rng, 3, data.X.shape[1] - 1), (2, 1))])
     return Data(np.c_[years, years**2, others], np.r_[data.y, 0, 0, 0, 1, 1, 1])
 
 
@@ -43,7 +44,7 @@ def integers(data, rng):
 
 
 def far_outliers(data, rng):
-    far = strategies.grid(rng, 2, data.X.shape[1]) * 10.0 ** rng.integers(2, 13, (2, 1))
+    far = grid(rng, 2, data.X.shape[1]) * 10.0 ** rng.integers(2, 13, (2, 1))
     return Data(np.vstack([data.X, far]), np.r_[data.y, rng.integers(0, 2, 2)])
 
 
@@ -77,7 +78,7 @@ def assert_exact(data):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@given(strategies.well_posed(max_rows=24, max_features=3), strategies.generators())
+@given(strategies.well_posed(max_rows=24, max_features=3), generators())
 def test_hard_kinds_match_80_digits(kind, data, rng):
     assert_exact(kind(data, rng))
 
@@ -102,7 +103,7 @@ def moved(X, rng):
     return (X + rng.choice([0, 0, 1000], X.shape[1])) * 2.0 ** rng.integers(-40, 50, X.shape[1])
 
 
-@given(strategies.separated(), strategies.generators())
+@given(strategies.separated(), generators())
 def test_the_named_columns_separate(data, rng):
     from scipy.optimize import linprog
 
@@ -114,7 +115,7 @@ def test_the_named_columns_separate(data, rng):
     assert linprog(np.zeros(Z.shape[1]), -Z, -np.ones(len(Z)), bounds=[(None, None), *bounds]).success
 
 
-@given(strategies.quasi_separated(), strategies.generators())
+@given(strategies.quasi_separated(), generators())
 def test_quasi_separation_names_the_column_and_sign(data, rng):
     fit = lrcheck.fit(moved(data.X, rng), data.y)
     assert fit.status == "separated"
@@ -122,13 +123,13 @@ def test_quasi_separation_names_the_column_and_sign(data, rng):
     assert infinite == {fit.features[-1]: "+" if data.y[-1] else "-"}
 
 
-@given(strategies.quasi_separated(), strategies.generators())
+@given(strategies.quasi_separated(), generators())
 def test_quasi_separation_along_a_slanted_plane(data, rng):
     mixing = np.linalg.qr(rng.normal(size=(data.X.shape[1],) * 2))[0]
     assert lrcheck.fit(data.X @ mixing, data.y).status == "separated"
 
 
-@given(strategies.rank_deficient(), strategies.generators())
+@given(strategies.rank_deficient(), generators())
 def test_dependent_columns_are_named(data, rng):
     fit = lrcheck.fit(data.X * 10.0 ** rng.integers(-12, 17, data.X.shape[1]), data.y)
     shares = np.linalg.lstsq(np.c_[np.ones(len(data.y)), data.X[:, :-1]], data.X[:, -1])[0]
@@ -185,7 +186,7 @@ def large_problem(kind, rng, rows, columns):
 LARGE_KINDS = ["plain", "rare category", "heavy tails", "sharp", "rare events", "correlated", "sorted", "weighted"]
 
 
-@given(st.sampled_from(LARGE_KINDS), st.sampled_from([(30_000, 3), (8000, 12), (4000, 110)]), strategies.generators())
+@given(st.sampled_from(LARGE_KINDS), st.sampled_from([(30_000, 3), (8000, 12), (4000, 110)]), generators())
 def test_shortcuts_for_large_data_lose_no_accuracy(kind, shape, rng):
     X, y, weights = large_problem(kind, rng, *shape)
     if kind in ("sharp", "rare events", "weighted") and shape[1] > 100:

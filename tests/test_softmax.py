@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from randomness import generators, grid
 from scipy.special import log_softmax, softmax
 from sklearn.datasets import load_iris, load_wine
 from sklearn.linear_model import LogisticRegression
@@ -42,7 +43,7 @@ def hessian(W, X):
     return sum(np.kron(np.diag(p) - np.outer(p, p), np.outer(z, z)) for p, z in zip(softmax(Z @ W.T, axis=1), Z))
 
 
-@given(strategies.multiclass(), strategies.generators(), st.sampled_from([1, 40, 800, 1e20]))
+@given(strategies.multiclass(), generators(), st.sampled_from([1, 40, 800, 1e20]))
 def test_loss_and_derivatives_at_any_size_of_logit(data, rng, size):
     objective = make_problem(data.X, data.y, multiclass=True).objective
     w, v = rng.normal(size=(2, objective.size)) * [[size], [1]]
@@ -56,7 +57,7 @@ def test_loss_and_derivatives_at_any_size_of_logit(data, rng, size):
         assert objective.gram_times(objective.curvatures(w), v) == pytest.approx(bent, abs=1e-9)
 
 
-@given(strategies.multiclass(), st.sampled_from([0, 0.3, 20]), st.booleans(), strategies.generators())
+@given(strategies.multiclass(), st.sampled_from([0, 0.3, 20]), st.booleans(), generators())
 def test_weights_and_probabilities_are_scikit_learns(data, l2, intercept, rng):
     weight = rng.uniform(0.2, 3, len(data.y))
     ours = fit(data.X, data.y, l2=l2, intercept=intercept, sample_weight=weight)
@@ -88,7 +89,7 @@ def test_two_classes_are_the_binary_model(data, l2):
         assert 2 * ours.standard_errors[0] == pytest.approx(binary.standard_errors, rel=1e-4)
 
 
-@given(strategies.multiclass(), strategies.generators())
+@given(strategies.multiclass(), generators())
 def test_units_and_offsets_change_nothing(data, rng):
     units = 2.0 ** rng.integers(-40, 50, data.X.shape[1])
     plain, moved = fit(data.X, data.y), fit((data.X + 10.0 ** rng.integers(0, 10, len(units))) * units, data.y)
@@ -97,7 +98,7 @@ def test_units_and_offsets_change_nothing(data, rng):
     assert moved.standard_errors[:, 1:] * units == pytest.approx(plain.standard_errors[:, 1:], rel=1e-4)
 
 
-@given(strategies.multiclass_separated(), strategies.generators())
+@given(strategies.multiclass_separated(), generators())
 def test_a_separated_class_leaves_the_fit_of_the_others(data, rng):
     X, rest = (data.X + rng.choice([0, 100])) * 2.0 ** rng.integers(-20, 20, data.X.shape[1]), data.y < data.y.max()
     ours = fit(X, data.y)
@@ -109,11 +110,11 @@ def test_a_separated_class_leaves_the_fit_of_the_others(data, rng):
     assert fit(X, data.y, l2=1).converged
 
 
-@given(strategies.multiclass(), strategies.generators())
+@given(strategies.multiclass(), generators())
 def test_a_category_that_lacks_one_class_is_named(data, rng):
     classes = np.unique(data.y)
     absent = rng.choice(classes)
-    extra = np.tile(np.r_[strategies.grid(rng, data.X.shape[1]), 1], (len(classes) - 1, 1))
+    extra = np.tile(np.r_[grid(rng, data.X.shape[1]), 1], (len(classes) - 1, 1))
     ours = fit(np.vstack([np.c_[data.X, 0 * data.y], extra]), np.r_[data.y, classes[classes != absent]])
     assert ours.status == "separated"
     assert {name.partition(":")[2] for name in ours.infinite} == {ours.features[-1]}

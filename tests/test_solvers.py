@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from randomness import generators
 from simulation import simulate
 from sklearn.datasets import load_iris
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -79,7 +80,7 @@ def test_iris2_with_a_ridge():
     assert rows["statsmodels"].status == "skipped"
 
 
-@given(strategies.well_posed(max_rows=12), strategies.generators(), st.sampled_from([1, 40, 800, 1e6, 1e15]))
+@given(strategies.well_posed(max_rows=12), generators(), st.sampled_from([1, 40, 800, 1e6, 1e15]))
 def test_the_loss_matches_mpmath_at_large_logits(data, rng, size):
     w, weights = rng.normal(size=data.X.shape[1] + 1) * size, rng.uniform(0, 2, len(data.y))
     with np.errstate(over="ignore"):

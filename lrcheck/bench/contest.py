@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from lrcheck.bench.runners import Failure, Knob, Runner
+from lrcheck.bench.runners import Knob, Runner, SolverFailure
 from lrcheck.fitting import Fit, judge, run_method
 from lrcheck.model.arrays import Array
 from lrcheck.model.inputs import require_choice
@@ -19,7 +19,7 @@ from lrcheck.model.problem import Problem, make_problem
 from lrcheck.reference.optimum import Optimum
 from lrcheck.results import InputError
 from lrcheck.solvers.registry import METHODS
-from lrcheck.solvers.run import Run, Status, Unsupported, progress
+from lrcheck.solvers.run import SolverRun, Status, Unsupported, progress
 
 if TYPE_CHECKING:
     from lrcheck.bench.entrants import Entrant
@@ -97,7 +97,7 @@ class Contest:
         progress.info("running %s with growing budgets", name)
         solver, curve = self.solvers[name], list[Progress]()
         left = min(max(CURVE_COST * own_seconds, LEAST_CURVE_SECONDS), self.seconds, MOST_CURVE_SECONDS)
-        with suppress(Failure, Unsupported):
+        with suppress(SolverFailure, Unsupported):
             runner = self._method_runner(solver) if isinstance(solver, str) else self._entrant_runner(solver)
             for attempt in runner.attempts() if runner.knob else ():
                 _, seconds = _quickest(attempt[1:], lambda: runner.attempt(attempt.setting)[1:])  # noqa: B023
@@ -112,14 +112,14 @@ class Contest:
         tiny = make_problem([[0.0], [0.0], [1.0], [1.0]], [0, 1, 0, 1], multiclass=self.problem.multiclass)
         run_method(tiny, method, None, None, 1, {})
 
-        def timed() -> tuple[Run, float]:
+        def timed() -> tuple[SolverRun, float]:
             began = time.perf_counter()
             return self._run(method, self.max_iter), time.perf_counter() - began
 
         run, seconds = _quickest(timed(), timed)
         return Finish(judge(self.problem, method, run, self.best), seconds, run.claim == Status.OUT_OF_TIME)
 
-    def _run(self, method: str, max_iter: Any) -> Run:
+    def _run(self, method: str, max_iter: Any) -> SolverRun:
         return run_method(self.problem, method, None, self.tol, max_iter, {}, time.monotonic() + self.seconds)[0]
 
     def _method_runner(self, method: str) -> Runner:
@@ -132,7 +132,7 @@ class Contest:
         runner = self._entrant_runner(entrant)
         weights, seconds = _quickest(runner.attempt()[1:], lambda: runner.attempt()[1:])
         w = self._own_form(weights)
-        run = Run(w, Status.CONVERGED, 0, 0, 0, [float(self.problem.objective.loss(w))])
+        run = SolverRun(w, Status.CONVERGED, 0, 0, 0, [float(self.problem.objective.loss(w))])
         fit = judge(self.problem, entrant.name, run, self.best)
         if self.best.status == Status.CONVERGED:
             fit = replace(fit, message=self._verdict(entrant, fit))

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from lrcheck.bench.runners import Failure, Knob, Runner
+from lrcheck.bench.runners import Knob, Runner, SolverFailure
 from lrcheck.bench.stopping import stopped_after
 from lrcheck.checks.cases import Case, Moot, Unjudged
 from lrcheck.checks.checking import FIT_TOL
@@ -93,9 +93,9 @@ class Entrant:
             with self.program.running() if self.program else isolated(), stopped_after(seconds, self.name):
                 yield
         except Misbehaviour as fault:
-            raise Failure(f"{self.name} {fault.says}{f', at {fault.place}' if fault.place else ''}.") from fault
+            raise SolverFailure(f"{self.name} {fault.says}{f', at {fault.place}' if fault.place else ''}.") from fault
         except Unjudged as reason:
-            raise Failure(f"{self.name} gives no answer: {reason}.") from None
+            raise SolverFailure(f"{self.name} gives no answer: {reason}.") from None
 
     def runner(
         self,
@@ -136,7 +136,7 @@ class Entrant:
     def hint(self, l2: float, penalize_intercept: bool, rows: int) -> str:
         """Why its answer may be off, from its answers on small problems."""
         own, solver = None, self.solver()
-        with suppress(Failure), self.surroundings(HINT_SECONDS):
+        with suppress(SolverFailure), self.surroundings(HINT_SECONDS):
             own = replace(solver, watch=None).implied(FIT_TOL) if solver.reader and not solver.classes else None
         if own is None:
             return "lrcheck check can tell whether it is wrong, or only stops early."

@@ -23,7 +23,7 @@ LOWEST, HIGHEST = 1e-14, 1e6  # gaps that are drawn, relative to the best loss
 GUEST_MARKERS = "s^Dv<>"
 
 
-class Track(NamedTuple):
+class Trail(NamedTuple):
     name: str
     reruns: Sequence[Progress]
     own: Progress | None  # at its own settings
@@ -32,7 +32,7 @@ class Track(NamedTuple):
     history: Array | None
 
 
-def race(tracks: Sequence[Track], best: float, path: Any = None) -> Figure:
+def race(tracks: Sequence[Trail], best: float, path: Any = None) -> Figure:
     """Those with a history must come first, so that each solver has one colour in both panels."""
     curves = [
         plots.Curve(_label(track.name), track.iterations, track.history - best, int(track.iterations[-1]))
@@ -54,7 +54,7 @@ def race(tracks: Sequence[Track], best: float, path: Any = None) -> Figure:
     return figure
 
 
-def _draw_times(axes: Axes, tracks: Sequence[Track], best: float) -> None:
+def _draw_times(axes: Axes, tracks: Sequence[Trail], best: float) -> None:
     size = max(best, 1e-3)
 
     def places(points: Sequence[Progress]) -> tuple[list[float], Array]:

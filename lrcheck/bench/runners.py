@@ -24,11 +24,11 @@ IDLE_TOLERANCE = 1e-8  # past this, the same answer twice means that the solver 
 SAME = 1e-13  # the relative difference between answers that only rounding parts
 
 
-class Failure(InputError):
+class SolverFailure(InputError):
     """A solver gave no answer. The message names it, and says why."""
 
 
-class OutOfTime(Failure):
+class OutOfTime(SolverFailure):
     """It was stopped."""
 
 
@@ -62,7 +62,7 @@ class Runner:
         for setting in self._settings():
             try:
                 attempt = self.attempt(setting, clock)
-            except Failure:
+            except SolverFailure:
                 if previous is not None:
                     return
                 if self.knob == Knob.BUDGET and setting and setting < 100:  # it may need a few updates to end well

@@ -21,7 +21,7 @@ from lrcheck.checks.parts import KINDS, Part, Solver
 from lrcheck.checks.properties.catalogue import catalogue
 from lrcheck.checks.recognition import declared, variants
 from lrcheck.checks.recognition.declared import Layout
-from lrcheck.checks.report import Finding, Outcome, Report
+from lrcheck.checks.report import Finding, PropertyResult, Report
 from lrcheck.checks.snippets import snippet
 from lrcheck.checks.standards import allowed_codes, required_parts
 from lrcheck.checks.trial import Trial
@@ -151,12 +151,12 @@ class Checker:
 
     def run(self) -> Report:
         faults: list[Fault] = []
-        outcomes: dict[str, Outcome] = {}
+        outcomes: dict[str, PropertyResult] = {}
         with self.surroundings():
             for check in self.checks:
                 if blocker := next((fault for fault in faults if fault.blocks(check)), None):
                     names = listing(part.name for part in blocker.parts)
-                    outcomes[check.name] = Outcome(
+                    outcomes[check.name] = PropertyResult(
                         "skipped", 0, f"it would only repeat [{blocker.failure.why.code}] in {names}"
                     )
                     continue
@@ -164,7 +164,7 @@ class Checker:
                 outcome, failure = examining.examine(self.trial, check, self.examples, self.seed)
                 if failure:
                     finding = self._finding(Fault(failure, [check]))
-                    outcome = Outcome("allowed" if finding.allowed else "failed", outcome.cases, str(finding))
+                    outcome = PropertyResult("allowed" if finding.allowed else "failed", outcome.cases, str(finding))
                     add(faults, failure, check)
                 outcomes[check.name] = outcome
             return self._report(faults, outcomes)
@@ -199,7 +199,7 @@ class Checker:
             **place,
         )
 
-    def _report(self, faults: list[Fault], outcomes: dict[str, Outcome]) -> Report:
+    def _report(self, faults: list[Fault], outcomes: dict[str, PropertyResult]) -> Report:
         parts, file = self.trial.parts, self.file
         passed = [check for check in self.checks if outcomes[check.name].status == "passed"]
         shown = file.program.shown if file else None

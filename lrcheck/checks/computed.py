@@ -66,7 +66,7 @@ def magnitude(part: str, case: Case, convention: Convention) -> Array:
     return total + np.abs(case.w) / case.step if part == "update" else total
 
 
-class Reading(NamedTuple):
+class ShapeFit(NamedTuple):
     """A least-squares fit of results at one shape: terms, then the ridge on the slopes and on the intercept."""
 
     rows: int
@@ -77,23 +77,23 @@ class Reading(NamedTuple):
 
 def read(
     part: str, cases: Sequence[Case], results: Sequence[Array], terms: Callable[[Case], list[Array]], l1: bool = False
-) -> Reading:
+) -> ShapeFit:
     masks = (1.0 * cases[0].slopes, 1.0 * ~cases[0].slopes)
     penalties = (l1_term, ridge_term) if l1 else (ridge_term,)
     columns = [[*terms(case), *(term(part, case.w, mask) for term in penalties for mask in masks)] for case in cases]
     design = np.concatenate([np.reshape(each, (len(each), -1)).T for each in columns])
     target = np.ravel(results)
     if not (np.isfinite(design).all() and np.isfinite(target).all() and target.any()):
-        return Reading(cases[0].n, cases[0].columns, np.zeros(design.shape[1]), math.inf)
+        return ShapeFit(cases[0].n, cases[0].columns, np.zeros(design.shape[1]), math.inf)
     shares = np.linalg.lstsq(design, target)[0]
     misfit = np.linalg.norm(design @ shares - target) / np.linalg.norm(target)
     noise = (30 * misfit + 1e-11) * np.linalg.norm(target)
     if misfit < 1e-4 and not (kept := np.abs(shares) * np.linalg.norm(design, axis=0) > noise).all():
         shares[~kept], shares[kept] = 0.0, np.linalg.lstsq(design[:, kept], target)[0]
-    return Reading(cases[0].n, cases[0].columns, shares, float(misfit))
+    return ShapeFit(cases[0].n, cases[0].columns, shares, float(misfit))
 
 
-def read_by_class(part: str, value: Value, probes: Probes) -> Reading:
+def read_by_class(part: str, value: Value, probes: Probes) -> ShapeFit:
     """At one shape and one set of labels, where every convention is linear in each class's loss and the penalties."""
     first = probes(FEW_ROWS, USUAL_COLUMNS, 1)[0]
     each_alone = np.eye(first.class_count)
@@ -119,7 +119,7 @@ class Computed:
     convention: Convention
     lawful: bool
     tolerance: float
-    readings: list[Reading]
+    readings: list[ShapeFit]
     epsilon: float = 0.0  # a small number inside the logarithms, which shows at large logits
 
     def expected(self, case: Case, convention: Convention | None = None, exact: bool = False) -> Array:
@@ -180,10 +180,10 @@ def _likelihood(part: str, case: Case, epsilon: float) -> Array:
 
 def _readings(
     part: str, groups: list[list[Case]], results: list[list[Array]], weighting: Convention, l1: bool
-) -> tuple[list[Reading], float]:
+) -> tuple[list[ShapeFit], float]:
     """One for each shape; and the number with which the logarithms are padded, if that explains far more."""
 
-    def reading(index: int, epsilon: float) -> Reading:
+    def reading(index: int, epsilon: float) -> ShapeFit:
         def terms(case: Case) -> list[Array]:
             return [_likelihood(part, weighting.weighted(case), epsilon)]
 
@@ -219,13 +219,13 @@ def power_law(rows: Sequence[float], values: Sequence[float], tolerance: float) 
     return (float(constants.mean()), power) if np.ptp(constants) <= tolerance * abs(constants[0]) else None
 
 
-def scale_law(readings: list[Reading], tolerance: float) -> tuple[float, int] | None:
+def scale_law(readings: list[ShapeFit], tolerance: float) -> tuple[float, int] | None:
     """The factor on the summed loss, if it is a constant or one over the number of rows."""
     law = power_law([each.rows for each in readings], [each.shares[0] for each in readings], tolerance)
     return law if law and law[1] in (0, -1) else None
 
 
-def _convention(readings: list[Reading], tolerance: float, weighting: Convention) -> Convention | None:
+def _convention(readings: list[ShapeFit], tolerance: float, weighting: Convention) -> Convention | None:
     scale = scale_law(readings, tolerance)
     if scale is None or scale[0] <= 0 or max(each.misfit for each in readings) > tolerance:
         return None
@@ -250,7 +250,7 @@ class _Penalty(NamedTuple):
 _NO_PENALTY = _Penalty(0.0, 0, False)
 
 
-def _penalty(readings: list[Reading], index: int, per_weight: bool, tolerance: float) -> _Penalty | None:
+def _penalty(readings: list[ShapeFit], index: int, per_weight: bool, tolerance: float) -> _Penalty | None:
     """None if its shares follow no convention."""
     shares = np.array([each.shares[[index, index + 1]] / each.shares[0] for each in readings])
     if not shares.any():

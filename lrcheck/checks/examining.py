@@ -11,17 +11,17 @@ import numpy as np
 from lrcheck.checks import containers, families, search, shrinking
 from lrcheck.checks.cases import Case, Moot, Unjudged
 from lrcheck.checks.causes import answers, lines, update_lines
-from lrcheck.checks.causes.answers import Setting
+from lrcheck.checks.causes.answers import Difficulty
 from lrcheck.checks.causes.formulas import SQUARED_ERROR
 from lrcheck.checks.causes.words import UNEXPLAINED, Cause, cause
 from lrcheck.checks.parts import Derivative, Misbehaviour, Solver
 from lrcheck.checks.properties.property import Check
 from lrcheck.checks.recognition.functions import is_unfinished
-from lrcheck.checks.report import Outcome
+from lrcheck.checks.report import PropertyResult
 from lrcheck.checks.trial import Trial
 
 
-class Failure(NamedTuple):
+class FailedCase(NamedTuple):
     why: Cause
     case: Case
     evidence: str
@@ -35,7 +35,7 @@ def attempt(trial: Trial, check: Check, case: Case) -> str | Misbehaviour | None
         return each.judge(trial, part, case)
     except Misbehaviour as misbehaviour:
         # Nobody promised that code found in a file takes one row, one class or 140 columns.
-        by_large_numbers = each.at_large_logits or each.setting in (Setting.WILD, Setting.LEVERAGE)
+        by_large_numbers = each.at_large_logits or each.setting in (Difficulty.WILD, Difficulty.LEVERAGE)
         is_arithmetic = isinstance(misbehaviour.error, ArithmeticError | ValueError)
         is_promised = part.declared and not (isinstance(part, Solver) and part.beside)
         if not (is_promised or part.broken or (by_large_numbers and is_arithmetic)):
@@ -43,7 +43,7 @@ def attempt(trial: Trial, check: Check, case: Case) -> str | Misbehaviour | None
         return misbehaviour
 
 
-def examine(trial: Trial, check: Check, examples: int | None, seed: int) -> tuple[Outcome, Failure | None]:
+def examine(trial: Trial, check: Check, examples: int | None, seed: int) -> tuple[PropertyResult, FailedCase | None]:
     """The fixed cases first, so that no seed can miss them, and then those of Hypothesis."""
     family, hunt = check.property.family, _Hunt(trial, check)
     if any(map(hunt.fails, family.fixed())):
@@ -115,15 +115,15 @@ class _Hunt:
             self.cases[0], lambda case: columns in (None, case.columns) and self.fails(case), self._shrinks_left
         )
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> PropertyResult:
         if self.judged:
-            return Outcome("failed" if self.cases else "passed", self.judged)
-        is_optional = not self.check.part.declared and self.check.property.setting != Setting.OWN_DATA
-        return Outcome(
+            return PropertyResult("failed" if self.cases else "passed", self.judged)
+        is_optional = not self.check.part.declared and self.check.property.setting != Difficulty.OWN_DATA
+        return PropertyResult(
             "skipped" if is_optional or isinstance(self.excuse, Moot) else "inconclusive", 0, str(self.excuse)
         )
 
-    def failure(self) -> Failure | None:
+    def failure(self) -> FailedCase | None:
         if not self.cases:
             return None
         trial, check, found, small = self.trial, self.check, self.cases[0], self.cases[-1]
@@ -131,7 +131,7 @@ class _Hunt:
             why = _why_it_misbehaves(trial, check, self.evidence, [small, found]).at(self.evidence.place)
         else:
             why = _why(trial, check, [small, found])
-        return Failure(_graded(trial, check, _located(check, found, why)), small, str(self.evidence))
+        return FailedCase(_graded(trial, check, _located(check, found, why)), small, str(self.evidence))
 
 
 def _answers(trial: Trial, part: Derivative, case: Case) -> None:
@@ -154,10 +154,10 @@ def _why_it_misbehaves(trial: Trial, check: Check, problem: Misbehaviour, failur
     if problem.error and each.family is families.LARGE_LOGITS:
         return _why(trial, check, failures)
     # It runs on gentle data, so these data have upset it.
-    is_upset = problem.error is not None and each.setting not in (None, Setting.GENTLE)
+    is_upset = problem.error is not None and each.setting not in (None, Difficulty.GENTLE)
     if is_upset and problem.is_a_refusal:
         return cause("stops-early.gives_up", setting=each.setting, problem=problem.says)
-    if is_upset and isinstance(part, Solver) and each.setting and (part.rule or each.setting == Setting.LEVERAGE):
+    if is_upset and isinstance(part, Solver) and each.setting and (part.rule or each.setting == Difficulty.LEVERAGE):
         return answers.unstable(part, each.setting, problem.says)
     if not each.ordinary and (why := _why(trial, check, failures)).code != "unexplained":
         return why.followed_by(f": it {problem.says}")
@@ -190,7 +190,7 @@ def _graded(trial: Trial, check: Check, why: Cause) -> Cause:
     in_a_corner = why.code in ("shape-dependent", "special-value", "clipping") and not each.ordinary
     # It is right on every probe, and fails only on special values that the search has found.
     in_a_corner |= each.name == "is_logistic" and isinstance(part, Derivative) and part.is_lawful
-    has_hard_data = each.setting not in (None, Setting.GENTLE) and why.code in ("exception", "unexplained")
+    has_hard_data = each.setting not in (None, Difficulty.GENTLE) and why.code in ("exception", "unexplained")
     if each.setting is not None and isinstance(part, Solver) and part.rule and not part.reader:
         return why.harmless()  # its updates are right, so only its settings are left
     return (

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from lrcheck.checks.causes.answers import Setting
-from lrcheck.checks.examining import Failure
+from lrcheck.checks.causes.answers import Difficulty
+from lrcheck.checks.examining import FailedCase
 from lrcheck.checks.parts import Part, Solver
 from lrcheck.checks.properties.property import Check
 
@@ -24,7 +24,7 @@ _SAME_WHATEVER_THE_NUMBERS = (
 class Fault:
     """One cause, and every check in which it has shown."""
 
-    failure: Failure
+    failure: FailedCase
     checks: list[Check]
 
     @property
@@ -44,14 +44,14 @@ class Fault:
             return each.name in ("takes_any_weights", "takes_heavy_weights")
         if isinstance(part, Solver) and part in self.parts and first.setting is not None:
             # Settings that fail on gentle data fail everywhere, and one finding about them is enough.
-            return first.setting == Setting.GENTLE or each.setting is not None or why.severity == "wrong"
+            return first.setting == Difficulty.GENTLE or each.setting is not None or why.severity == "wrong"
         relied_on = [other for other in part.companions if other.kind in each.relies_on]
         if {part, *relied_on} & set(self.parts):
             return each.confirms or why.severity == "wrong"
         is_second_look = any(part.variant and other.plan.routine is part.plan.routine for other in self.parts)
         return is_second_look and why.severity == "wrong"
 
-    def covers(self, failure: Failure, check: Check) -> bool:
+    def covers(self, failure: FailedCase, check: Check) -> bool:
         old, new = self.failure.why, failure.why
         if old.severity != new.severity:
             return False
@@ -63,7 +63,7 @@ class Fault:
         return old.is_like(new) and (new.code != "unexplained" or check.part in self.parts)
 
 
-def add(faults: list[Fault], failure: Failure, check: Check) -> None:
+def add(faults: list[Fault], failure: FailedCase, check: Check) -> None:
     if known := next((fault for fault in faults if fault.covers(failure, check)), None):
         known.checks.append(check)
     else:

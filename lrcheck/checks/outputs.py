@@ -10,7 +10,7 @@ import numpy as np
 
 from lrcheck.model.arrays import Array
 from lrcheck.usercode.classes import Classes
-from lrcheck.usercode.routines import Outcome
+from lrcheck.usercode.routines import CallResult
 from lrcheck.usercode.values import leaves, numbers
 
 Outputs = dict[str, Array]
@@ -54,7 +54,7 @@ class Reader(NamedTuple):
 WHOLE_RESULT = Reader(("result",))
 
 
-def outputs(outcome: Outcome, with_instance: bool = False) -> Outputs:
+def outputs(outcome: CallResult, with_instance: bool = False) -> Outputs:
     """The arrays in the result, and for a method that returns none, those on its object."""
     found = {} if outcome.result is outcome.instance else dict(_named_leaves(outcome.result, "result"))
     if outcome.instance is not None and (with_instance or not found):

@@ -27,7 +27,7 @@ from lrcheck.usercode.classes import Classes
 from lrcheck.usercode.guessing import WIDEST
 from lrcheck.usercode.plans import Plan
 from lrcheck.usercode.roles import Role
-from lrcheck.usercode.routines import Outcome, Slot
+from lrcheck.usercode.routines import CallResult, Slot
 from lrcheck.usercode.rules import Rule
 from lrcheck.usercode.source import describe_error, is_users_frame, place_of_error
 from lrcheck.usercode.values import numbers
@@ -181,11 +181,11 @@ class Derivative(Part):
         steps = self.plan.slots(Role.STEP) if self.kind == "update" else []
         return super().arguments(case) | dict.fromkeys(steps, case.step)
 
-    def call(self, arguments: dict[Slot, Any]) -> Outcome:
-        outcome: Outcome = guarded(self.label, lambda: self.plan.routine.invoke(arguments, self.plan.instance))
+    def call(self, arguments: dict[Slot, Any]) -> CallResult:
+        outcome: CallResult = guarded(self.label, lambda: self.plan.routine.invoke(arguments, self.plan.instance))
         return outcome
 
-    def read(self, outcome: Outcome, size: int) -> Array:
+    def read(self, outcome: CallResult, size: int) -> Array:
         found = outputs(outcome)
         if (values := self.reader.read(found, answer_shape(self.kind, size))) is None:
             raise _not_an_answer(self, outcome.result, found.get(self.reader.keys[-1]), size)
@@ -246,7 +246,7 @@ def _is_transposed(plan: Plan) -> bool:
 class Answer(NamedTuple):
     w: Array  # the intercept first
     start: Array
-    outcome: Outcome | None  # None if it was cut short
+    outcome: CallResult | None  # None if it was cut short
     ran_out: bool = False  # its count was used up, or our patience
 
 
@@ -257,7 +257,7 @@ class Solver(Part):
     watch: Watch | None = None
     is_main: bool = True  # False for a path that lrcheck chose by an option; only its updates are judged
     beside: bool = False  # a look at more classes, beside the one at two
-    reader: Reader | Callable[[Outcome, int], Array] | None = None
+    reader: Reader | Callable[[CallResult, int], Array] | None = None
 
     DECLARED_LINES: ClassVar[int] = 1_000_000
     FOUND_LINES: ClassVar[int] = 12_000
@@ -327,7 +327,7 @@ class Solver(Part):
         plan, size, arguments = self.plan, len(case.w), values or self.arguments(case)
         lines, seconds = (self.DECLARED_LINES, math.inf) if self.declared else (self.FOUND_LINES, self.patience)
 
-        def train() -> Outcome:
+        def train() -> CallResult:
             return plan.routine.invoke(arguments, plan.instance)
 
         if self.rule is None:
@@ -356,7 +356,7 @@ class Solver(Part):
             return outcome and outcome.instance
         return None
 
-    def _read(self, outcome: Outcome, size: int) -> Array:
+    def _read(self, outcome: CallResult, size: int) -> Array:
         if not isinstance(self.reader, Reader):
             assert self.reader is not None
             return self.reader(outcome, size)

@@ -60,7 +60,7 @@ class Finding(Result):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PropertyResult:
     """Of one property."""
 
     status: str  # "passed", "failed", "allowed", "skipped" (moot, or an earlier finding would show) or "inconclusive"
@@ -74,7 +74,7 @@ class Report(Result):
     sound: bool | None  # whether the mathematics is right on ordinary input; None if too little could be judged
     convention: Convention | None
     training: tuple[Training, ...]
-    properties: dict[str, Outcome]
+    properties: dict[str, PropertyResult]
     not_judged: dict[str, str]  # each routine's name, and why
     notes: tuple[str, ...]  # what was seen but is no fault
 

@@ -20,9 +20,9 @@ from lrcheck.usercode.bytecode import Loop
 from lrcheck.usercode.isolation import reseed
 from lrcheck.usercode.plans import Plan
 from lrcheck.usercode.roles import Role
-from lrcheck.usercode.routines import Outcome
+from lrcheck.usercode.routines import CallResult
 from lrcheck.usercode.rules import Rule
-from lrcheck.usercode.trajectories import Design, Trajectory, trajectories
+from lrcheck.usercode.trajectories import TrainingSet, Trajectory, trajectories
 from lrcheck.usercode.watching import Recorder, Write
 
 MANY_ROWS = 70  # more than two of the usual batches
@@ -38,7 +38,7 @@ class Watch:
     plan: Plan
     case: Case
     recording: Recorder
-    outcome: Outcome | None
+    outcome: CallResult | None
     error: BaseException | None
     is_second_look: bool = False  # at a loop whose choice of rows has been judged
 
@@ -72,12 +72,12 @@ class Watch:
         return replace(self.plan, classes=softmax) if softmax and not self.plan.has(Role.W) else self.plan
 
     @cached_property
-    def given(self) -> Design | None:
+    def given(self) -> TrainingSet | None:
         """None if the routine ran on its own data."""
         plan = self.plan
         if not (plan.has(Role.Y) or plan.has(Role.TABLE) or plan.has(Role.PAIRS)):
             return None
-        return Design(self.case.X[:, 1:], self.case.y, plan.intercept if plan.ones else None)
+        return TrainingSet(self.case.X[:, 1:], self.case.y, plan.intercept if plan.ones else None)
 
     def holds_the_first_gradient(self, writes: list[Write]) -> bool:
         """Whether a line writes the true gradient at zero, or at the start that was given."""
@@ -157,7 +157,7 @@ class Watch:
         matrix = np.linalg.lstsq(X, A)[0]
         return matrix if np.allclose(X @ matrix, A, atol=1e-6 * np.abs(A).max()) else None
 
-    def given_rows(self, design: Design) -> Array | None:
+    def given_rows(self, design: TrainingSet) -> Array | None:
         """Which of the given rows a design holds, if it holds no others."""
         if self.given is None or design.X.shape[1] != self.given.X.shape[1]:
             return None

@@ -15,7 +15,7 @@ from typer import Argument, Option
 import lrcheck
 from lrcheck.checks.standards import allowed_codes, required_parts
 from lrcheck.cli import gradebook, grading
-from lrcheck.cli.options import Data, Json, given, in_panel, with_groups
+from lrcheck.cli.options import DataOptions, Json, given, in_panel, with_groups
 from lrcheck.cli.output import showing_progress
 from lrcheck.results import FORMAT_VERSION, InputError
 from lrcheck.usercode.workers import Limits
@@ -25,7 +25,7 @@ _grading = functools.partial(in_panel, "Grading")
 
 
 @dataclass
-class Layout:
+class LayoutOptions:
     intercept: Annotated[str | None, _layout("first (default), last or separate.")] = None
     ones_column: Annotated[bool | None, _layout("Whether X holds a column of ones. Default: yes.")] = None
     labels: Annotated[str | None, _layout("01 (default) or pm1 for -1/+1.")] = None
@@ -74,9 +74,9 @@ def check(
     timeout: Annotated[float, Option(min=0.1, help="Seconds allowed for each file.", rich_help_panel="Grading")] = 120,
     memory: Annotated[int, Option(min=256, help="Megabytes allowed for each file.", rich_help_panel="Grading")] = 3072,
     standards: Standards,
-    layout: Layout,
+    layout: LayoutOptions,
     names: Names,
-    data: Data,
+    data: DataOptions,
 ) -> None:
     """Find and name the bugs in your own code. This runs the files: it is no sandbox."""
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that the workers are cleared up

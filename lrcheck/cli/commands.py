@@ -11,12 +11,12 @@ from lrcheck.cli.check_command import check
 from lrcheck.cli.diagnose_command import diagnose
 from lrcheck.cli.options import (
     L1,
-    Descent,
+    DescentOptions,
     Json,
-    Model,
+    ModelOptions,
     Plot,
     Source,
-    WeightedData,
+    WeightedDataOptions,
     given,
     problem_keywords,
     with_groups,
@@ -56,9 +56,9 @@ def fit(
     step: Annotated[float | None, Option(help="The step of gd or sgd. Default: a safe one.")] = None,
     l1: L1 = 0.0,
     as_json: Json = False,
-    descent: Descent,
-    model: Model,
-    data: WeightedData,
+    descent: DescentOptions,
+    model: ModelOptions,
+    data: WeightedDataOptions,
 ) -> None:
     """Fit the model, and verify that the answer is the unique optimum."""
     options: dict[str, Any] = given(descent) | ({} if step is None else {"step": step})
@@ -86,8 +86,8 @@ def compare(
     l1: L1 = 0.0,
     plot: Plot = None,
     as_json: Json = False,
-    model: Model,
-    data: WeightedData,
+    model: ModelOptions,
+    data: WeightedDataOptions,
 ) -> None:
     """Race the methods and your solvers on one problem: status, loss, distance, counts, time and rank."""
     from lrcheck.plots import require_writable

@@ -12,7 +12,17 @@ import typer
 from typer import Argument, Option
 
 import lrcheck
-from lrcheck.cli.options import Descent, Json, Model, Plot, WeightedData, given, in_panel, problem_keywords, with_groups
+from lrcheck.cli.options import (
+    DescentOptions,
+    Json,
+    ModelOptions,
+    Plot,
+    WeightedDataOptions,
+    given,
+    in_panel,
+    problem_keywords,
+    with_groups,
+)
 from lrcheck.cli.output import render, showing_progress
 from lrcheck.results import InputError, listing
 
@@ -37,10 +47,10 @@ def diagnose(
     plot: Plot = None,
     as_json: Json = False,
     timeout: Annotated[float | None, Option(min=0.1, help="For code: stop it after so many seconds.")] = None,
-    descent: Descent,
+    descent: DescentOptions,
     batching: Batching,
-    model: Model,
-    data: WeightedData,
+    model: ModelOptions,
+    data: WeightedDataOptions,
 ) -> None:
     """Explain why gradient descent converges or diverges, and what to change.
 
@@ -82,7 +92,9 @@ def _diagnose_code(source: str, plot: Path | None, as_json: bool, timeout: float
     raise typer.Exit(0 if runs else 2)
 
 
-def _refuse_descriptions(steps: list[float] | None, groups: list[Descent | Batching | Model | WeightedData]) -> None:
+def _refuse_descriptions(
+    steps: list[float] | None, groups: list[DescentOptions | Batching | ModelOptions | WeightedDataOptions]
+) -> None:
     names = ["step"] if steps else []
     for group in groups:
         names += [name for name, value in asdict(group).items() if value != getattr(type(group)(), name)]

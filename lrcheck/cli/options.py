@@ -29,7 +29,7 @@ L1 = Annotated[float, _model("Lasso strength: adds l1 * |w|_1 to the summed loss
 
 
 @dataclass
-class Data:
+class DataOptions:
     target: Annotated[str | None, _data("The label column. Default: the only one with two values.")] = None
     positive: Annotated[str | None, _data("The positive class. Default: the later of two labels.")] = None
     features: Annotated[str | None, _data("Columns to use, as A,B. Default: all but identifiers.")] = None
@@ -46,13 +46,13 @@ class Data:
 
 
 @dataclass
-class WeightedData(Data):
+class WeightedDataOptions(DataOptions):
     weight: Annotated[str | None, _data("The column that says how many times each row counts.")] = None
     multiclass: Annotated[bool, _data("Keep all the target's classes, and use softmax.", "--multiclass")] = False
 
 
 @dataclass
-class Model:
+class ModelOptions:
     intercept: Annotated[bool, _model("Fit an intercept. Default: yes.")] = True
     l2: Annotated[float, _model("Ridge strength: adds l2/2 * |w|^2 to the summed loss.")] = 0.0
     penalize_intercept: Annotated[bool, _model("Include the intercept in the ridge.", "--penalize-intercept")] = False
@@ -63,7 +63,7 @@ class Model:
 
 
 @dataclass
-class Descent:
+class DescentOptions:
     stop: Annotated[str | None, _descent("loss_change (default for diagnose) or gradient (for fit).")] = None
     stop_on_rise: Annotated[bool | None, _descent("Stop at the first rise in the loss.", "--stop-on-rise")] = None
     momentum: Annotated[float | None, _descent("Heavy-ball momentum, from 0 to below 1.")] = None
@@ -98,7 +98,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     return flattened
 
 
-def problem_keywords(dataset: "lrcheck.Dataset", model: Model) -> dict[str, Any]:
+def problem_keywords(dataset: "lrcheck.Dataset", model: ModelOptions) -> dict[str, Any]:
     """The data and the model, as keywords for the Python API."""
     data = {"X": dataset.X, "y": dataset.y, "sample_weight": dataset.sample_weight}
     class_weight = _class_weight(model.class_weight, dataset)

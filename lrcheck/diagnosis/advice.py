@@ -11,7 +11,7 @@ from lrcheck.datasets import standardized
 from lrcheck.diagnosis.conditioning import can_centre
 from lrcheck.diagnosis.hovering import predict_run
 from lrcheck.diagnosis.landscape import SKLEARN_L2, Landscape, survey
-from lrcheck.diagnosis.orbit import Plan
+from lrcheck.diagnosis.orbit import DescentPlan
 from lrcheck.diagnosis.outcome import Outcome, predict
 from lrcheck.diagnosis.search import AS_NEAR_GAP, LARGE_CELLS, SAFE_SHARE, Choice, choose_step
 from lrcheck.diagnosis.separable import is_too_large, standing
@@ -33,7 +33,7 @@ class Advice:
     iterations: int | None
 
 
-def advise(plan: Plan, own_runs: Sequence[Outcome]) -> tuple[Advice, ...]:
+def advise(plan: DescentPlan, own_runs: Sequence[Outcome]) -> tuple[Advice, ...]:
     land = plan.land
     overshoots = land.best.separation and own_runs and all(map(is_too_large, own_runs))
     calmer = list(steadier(own_runs[0])) if overshoots else []
@@ -57,7 +57,7 @@ def advise(plan: Plan, own_runs: Sequence[Outcome]) -> tuple[Advice, ...]:
     return tuple(piece for piece in [*calmer, *remedies] if piece)
 
 
-def remedies_for_the_data(plan: Plan) -> list[Advice]:
+def remedies_for_the_data(plan: DescentPlan) -> list[Advice]:
     """For a run on batches: those that need no step."""
     land = plan.land
     if land.best.status == Status.CONVERGED:
@@ -96,7 +96,7 @@ def steadier(run: Outcome) -> Iterator[Advice]:
             least = end.loss
 
 
-def _step(plan: Plan, choice: Choice, own_runs: Sequence[Outcome]) -> Advice:
+def _step(plan: DescentPlan, choice: Choice, own_runs: Sequence[Outcome]) -> Advice:
     opening, closing = "Use", ""
     if _futile(choice.run):
         opening = "No step that was tried gets near the optimum as the columns are. The best of them is"
@@ -116,7 +116,7 @@ def _standardized(problem: Problem) -> tuple[str, Landscape]:
     return verb, survey(replace(problem, objective=objective))
 
 
-def _standardizing(plan: Plan, best: Outcome | None) -> Advice | None:
+def _standardizing(plan: DescentPlan, best: Outcome | None) -> Advice | None:
     verb, land = _standardized(problem := plan.land.problem)
     run = _attempt(plan, land, "Trying standardised columns")
     if run is None or not _helps(run, best):
@@ -125,7 +125,7 @@ def _standardizing(plan: Plan, best: Outcome | None) -> Advice | None:
     return _piece(plan, "standardize", f"{verb} and use", run, closing)
 
 
-def _ridge(plan: Plan, best: Outcome | None, unique: bool) -> Advice | None:
+def _ridge(plan: DescentPlan, best: Outcome | None, unique: bool) -> Advice | None:
     land = survey(plan.land.problem.with_ridge(SKLEARN_L2, spared=0 if plan.land.problem.intercept else None))
     before, after = plan.land.condition_number, land.condition_number
     if best and before and after and WORTHWHILE_SPEED_UP * after > before:
@@ -138,7 +138,7 @@ def _ridge(plan: Plan, best: Outcome | None, unique: bool) -> Advice | None:
     return _piece(plan, "ridge", f"Add a ridge, l2={SKLEARN_L2:g}, and use", run, closing)
 
 
-def _attempt(plan: Plan, changed: Landscape, task: str) -> Outcome | None:
+def _attempt(plan: DescentPlan, changed: Landscape, task: str) -> Outcome | None:
     choice = choose_step(replace(plan, land=changed, start=np.zeros_like(plan.start), task=task))
     return choice.run if choice else None
 
@@ -161,7 +161,7 @@ def _helps(run: Outcome, best: Outcome | None) -> bool:
     return quicker and not _futile(run)
 
 
-def _piece(plan: Plan, change: str, opening: str, run: Outcome, closing: str) -> Advice:
+def _piece(plan: DescentPlan, change: str, opening: str, run: Outcome, closing: str) -> Advice:
     step, count = float(f"{run.plan.shown_step:.14g}"), run.iterations or 0
     message = f"{opening} {plan.spelled(step)}: {counted(count, 'update')}"
     if plan.max_iter and count > plan.max_iter:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from lrcheck.diagnosis.advice import Advice, remedies_for_the_data, steadier
 from lrcheck.diagnosis.hovering import Hovering, predict_run
 from lrcheck.diagnosis.noise import Ensemble
-from lrcheck.diagnosis.orbit import Batches, Plan
+from lrcheck.diagnosis.orbit import Batches, DescentPlan
 from lrcheck.diagnosis.separable import is_too_large
 from lrcheck.diagnosis.verdicts import Verdict
 from lrcheck.diagnosis.wording import roughly, two_digits
@@ -32,7 +32,7 @@ def advise_on_batches(run: Hovering) -> tuple[Advice, ...]:
     return (*pieces, *remedies_for_the_data(plan))
 
 
-def _against_noise(run: Hovering, plan: Plan) -> list[Advice]:
+def _against_noise(run: Hovering, plan: DescentPlan) -> list[Advice]:
     assert run.settled and run.arrival
     ensemble = Ensemble(plan)
     pieces = [_change("step", "Go down to {}", plan.with_step(float(f"{plan.shown_step / FACTOR:.2g}")))]
@@ -53,7 +53,7 @@ def _against_noise(run: Hovering, plan: Plan) -> list[Advice]:
     return pieces
 
 
-def _against_slowness(run: Hovering, plan: Plan) -> list[Advice]:
+def _against_slowness(run: Hovering, plan: DescentPlan) -> list[Advice]:
     pieces = []
     if run.arrival:
         message = f"Allow about {counted(roughly(run.arrival), 'update')}, which it needs to reach its level."
@@ -72,7 +72,7 @@ def _against_slowness(run: Hovering, plan: Plan) -> list[Advice]:
     return pieces
 
 
-def _change(change: str, remedy: str, plan: Plan) -> Advice:
+def _change(change: str, remedy: str, plan: DescentPlan) -> Advice:
     run, step = predict_run(plan), float(f"{plan.shown_step:.14g}")
     assert isinstance(run, Hovering) and run.level
     when = f", after about {counted(roughly(run.arrival), 'update')}" if run.arrival else ""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lrcheck.diagnosis.orbit import SLIM_CHANCE, Orbit, Plan, follow
+from lrcheck.diagnosis.orbit import SLIM_CHANCE, DescentPlan, Orbit, follow
 from lrcheck.model.arrays import EPS
 from lrcheck.solvers.descent import descend
 
@@ -87,5 +87,5 @@ def wait_for_chance_stop(orbit: Orbit) -> float | None:
     return float(len(sizes) / SMALLEST_CHANGES * sizes[SMALLEST_CHANGES] / orbit.limit)
 
 
-def _nudged(plan: Plan, times: int) -> Plan:
+def _nudged(plan: DescentPlan, times: int) -> DescentPlan:
     return replace(plan, descent=replace(plan.descent, step=plan.descent.step * (1 + NUDGE * times)))

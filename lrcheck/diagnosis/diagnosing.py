@@ -7,7 +7,7 @@ import numpy as np
 
 from lrcheck.diagnosis.hovering import predict_run
 from lrcheck.diagnosis.landscape import survey
-from lrcheck.diagnosis.orbit import SAMPLINGS, Batches, Plan
+from lrcheck.diagnosis.orbit import SAMPLINGS, Batches, DescentPlan
 from lrcheck.diagnosis.report import Diagnosis, Setting, Sweep
 from lrcheck.model.inputs import require_choice, require_count, require_number
 from lrcheck.model.labels import ClassWeight
@@ -16,12 +16,31 @@ from lrcheck.results import InputError
 from lrcheck.solvers.descent import Descent
 
 
-def diagnose(X: Any, y: Any, step: float | None = None, **options: Any) -> Diagnosis:
-    """Explain gradient descent at one step. Without a step: the data, the thresholds and advice.
-
-    The options are those of `sweep`.
-    """
-    found = sweep(X, y, [] if step is None else [step], **options)
+def diagnose(
+    X: Any,
+    y: Any,
+    step: float | None = None,
+    *,
+    reduction: str = "sum",
+    stop: str = "loss_change",
+    tol: float = 1e-8,
+    stop_on_rise: bool = False,
+    max_iter: int | None = None,
+    start: Any = None,
+    momentum: float = 0.0,
+    nesterov: bool = False,
+    intercept: bool = True,
+    l2: float = 0.0,
+    penalize_intercept: bool = False,
+    sample_weight: Any = None,
+    class_weight: ClassWeight = None,
+    multiclass: bool = False,
+    batch_size: int | None = None,
+    sampling: str = "shuffle",
+) -> Diagnosis:
+    """Explain gradient descent at one step. Without a step: the data, the thresholds and advice."""
+    shared = {name: value for name, value in locals().items() if name != "step"}
+    found = sweep(steps=[] if step is None else [step], **shared)
     return Diagnosis(found._setting, None, None) if step is None else found[0]
 
 
@@ -68,7 +87,7 @@ def sweep(
     if batches and stop_on_rise:
         raise InputError("stop_on_rise cannot go with batch_size: on small batches the loss rises all the time.")
     with np.errstate(all="ignore"):
-        plan = Plan(survey(problem), descent, w, max_iter, batches=batches)
+        plan = DescentPlan(survey(problem), descent, w, max_iter, batches=batches)
     runs = tuple(predict_run(plan.with_step(step)) for step in steps)
     setting = Setting(plan, runs)
     return Sweep(setting, tuple(Diagnosis(setting, step, run) for step, run in zip(steps, runs)))

@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from lrcheck.diagnosis.noise import Course, Ensemble, Spread, spread
-from lrcheck.diagnosis.orbit import Plan
+from lrcheck.diagnosis.noise import Ensemble, NoisyCurve, Spread, spread
+from lrcheck.diagnosis.orbit import DescentPlan
 from lrcheck.diagnosis.outcome import Halt, Outcome, predict
 from lrcheck.diagnosis.verdicts import Grounds, StopVerdict, Verdict
 from lrcheck.model.arrays import Array
@@ -26,7 +26,7 @@ class Hovering(Outcome):
         return Ensemble(self.plan)
 
     @cached_property
-    def settled(self) -> Course | None:
+    def settled(self) -> NoisyCurve | None:
         """None if the run has no level to hover at."""
         if self.verdict not in (Verdict.HOVERS, Verdict.DIVERGES):
             return None
@@ -49,14 +49,14 @@ class Hovering(Outcome):
         return max(round(np.interp(-np.log(max(self.level.median, 1e-300)), -np.log(gaps), points.updates)), 1)
 
     @cached_property
-    def course(self) -> Course:
+    def course(self) -> NoisyCurve:
         """Up to the end of the budget, or without one, well past the arrival."""
         last = self.plan.max_iter or max(4 * (self.arrival or 0), EPOCHS_SHOWN * self.ensemble.epoch)
         with np.errstate(all="ignore"):
             return Ensemble(self.plan).course(last, self.orbit.weights_at)
 
     @property
-    def opening(self) -> Course:
+    def opening(self) -> NoisyCurve:
         """The first updates of a course that was picked up late."""
         with np.errstate(all="ignore"):
             return Ensemble(self.plan).course(min(self.ensemble.budget, self.course.updates[0]), self.orbit.weights_at)
@@ -123,7 +123,7 @@ class Hovering(Outcome):
         return {}
 
 
-def predict_run(plan: Plan) -> Outcome:
+def predict_run(plan: DescentPlan) -> Outcome:
     """With full batches or small ones."""
     if plan.batches is None:
         return predict(plan)

@@ -51,7 +51,7 @@ class Landscape:
         return 1 - descent.step / self.critical_step(descent)
 
     def repels(self, descent: Descent) -> bool:
-        return self.slack(descent) <= 0
+        return descent.repels(self.final_curvature)
 
     def shown_loss(self, w: Array) -> float:
         """The loss under the user's own sum or mean."""

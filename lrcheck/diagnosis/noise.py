@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrcheck.diagnosis.orbit import Plan
+from lrcheck.diagnosis.orbit import DescentPlan
 from lrcheck.model.arrays import Array
 from lrcheck.solvers.run import progress
 
@@ -33,7 +33,7 @@ class Spread(NamedTuple):
     high: float
 
 
-class Course(NamedTuple):
+class NoisyCurve(NamedTuple):
     updates: Array
     excesses: Array  # the mean loss above the best possible: a row for each of those updates, a column for each run
     weights: Array  # of each run, at the end
@@ -45,7 +45,7 @@ def spread(excesses: Array) -> Spread:
 
 
 class Ensemble:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: DescentPlan) -> None:
         assert plan.batches is not None
         self.plan, (self.size, self.sampling) = plan, plan.batches
         self.objective = objective = plan.land.objective
@@ -57,20 +57,22 @@ class Ensemble:
         self._Z = np.ascontiguousarray(objective.design.X)
         self._generator = np.random.default_rng(0)
 
-    def course(self, last: int, path: Callable[[int], Array | None]) -> Course:
+    def course(self, last: int, path: Callable[[int], Array | None]) -> NoisyCurve:
         """From the start to an update. `path` gives full-batch descent's weights."""
         first = max(last - self.budget, 0)
         if self.budget > 2 * self.epoch:
             first += -first % self.epoch
         centre = path(first) if first else self.plan.start
         if centre is None:
-            return Course(np.array([last]), np.full((1, 1), np.nan), np.full((1, self.objective.size), np.nan), False)
+            return NoisyCurve(
+                np.array([last]), np.full((1, 1), np.nan), np.full((1, self.objective.size), np.nan), False
+            )
         looks = np.geomspace(first + 1, last, self._looks if not first else FEWEST_LOOKS)
         if last - first > 4 * self.epoch:  # the ends of epochs are what a loop prints
             looks = np.where(looks > self.epoch, looks - looks % self.epoch, looks)
         return self._follow(self._scattered(centre, first), first, {*np.rint(looks), last}, is_exact=not first)
 
-    def settled(self) -> Course:
+    def settled(self) -> NoisyCurve:
         """Long after the start, at the ends of epochs."""
         optimum = self.plan.land.nearest_optimum(self.plan.start)
         rates = self._rates(optimum)[0]
@@ -94,14 +96,14 @@ class Ensemble:
     def _looks(self) -> int:
         return int(np.clip(LOSS_CELLS / (self.runs * self.objective.rows), FEWEST_LOOKS, MOST_LOOKS))
 
-    def _follow(self, weights: Array, first: int, looks: set[float], is_exact: bool) -> Course:
+    def _follow(self, weights: Array, first: int, looks: set[float], is_exact: bool) -> NoisyCurve:
         updates, excesses = [first], [self._excesses(weights)]
         for update, weights in enumerate(self._advance(weights, first, int(max(looks))), first + 1):  # noqa: B020
             if update in looks:
                 updates.append(update)
                 excesses.append(self._excesses(weights))
                 progress.info("%s: simulating batches, now at update %s", self.plan.task, f"{update:,}")
-        return Course(np.array(updates), np.array(excesses), weights, is_exact)
+        return NoisyCurve(np.array(updates), np.array(excesses), weights, is_exact)
 
     def _excesses(self, weights: Array) -> Array:
         gaps: Array = np.maximum(self.objective.loss(weights) - self.plan.land.best_loss, 0.0)

@@ -58,7 +58,7 @@ class Batches(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class DescentPlan:
     """A run to follow, and how hard to try. With batches, `descent` is what its updates do on average."""
 
     land: Landscape
@@ -89,7 +89,7 @@ class Plan:
     def spelled(self, shown_step: float) -> str:
         return f"{self.step_name} = {shown_step:g}" if self.step_name else f"step {shown_step:g}"
 
-    def with_step(self, shown_step: float) -> Plan:
+    def with_step(self, shown_step: float) -> DescentPlan:
         return replace(self, descent=replace(self.descent, step=shown_step / self.step_unit))
 
     @property
@@ -119,7 +119,7 @@ class Plan:
         return max(self.effort * min(wanted, affordable) + ringing, self.exact_until)
 
 
-def follow(plan: Plan) -> Orbit:
+def follow(plan: DescentPlan) -> Orbit:
     orbit = Orbit(plan)
     orbit.run()
     return orbit
@@ -128,7 +128,7 @@ def follow(plan: Plan) -> Orbit:
 class Orbit:
     """What a run does if nothing stops it, and when a stop would."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: DescentPlan) -> None:
         self.plan, self.land, self.descent = plan, plan.land, plan.descent
         self.w, self.velocity = plan.start, np.zeros_like(plan.start)
         self.track = Track(self.w, float(self.land.objective.loss(self.w)))

@@ -12,7 +12,7 @@ import numpy as np
 
 from lrcheck.diagnosis import chance, textbook
 from lrcheck.diagnosis.landscape import Landscape
-from lrcheck.diagnosis.orbit import Orbit, Plan, follow
+from lrcheck.diagnosis.orbit import DescentPlan, Orbit, follow
 from lrcheck.diagnosis.verdicts import VERDICTS, Grounds, StopVerdict, Verdict
 from lrcheck.model.arrays import EPS, Array
 from lrcheck.reference.optimum import distance
@@ -67,7 +67,7 @@ class Ending(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    plan: Plan
+    plan: DescentPlan
     orbit: Orbit
     grounds: Grounds
     sensitive: bool  # whether the smallest change to the run would change where it ends
@@ -204,7 +204,7 @@ class Outcome:
         return replace(self, plan=replace(self.plan, descent=descent, max_iter=None), ending=None)
 
 
-def predict(plan: Plan) -> Outcome:
+def predict(plan: DescentPlan) -> Outcome:
     land, descent = plan.land, plan.descent
     with np.errstate(all="ignore"):
         confined = None
@@ -213,7 +213,7 @@ def predict(plan: Plan) -> Outcome:
         return judge(plan, follow(replace(plan, land=confined or land)))
 
 
-def judge(plan: Plan, orbit: Orbit) -> Outcome:
+def judge(plan: DescentPlan, orbit: Orbit) -> Outcome:
     """The verdict on an orbit, once it is known how much of it is chance."""
     orbit = chance.without_close_calls(orbit)
     grounds, sensitive = _grounds(orbit, symmetric=orbit.land is not plan.land), chance.is_sensitive(orbit)

@@ -15,7 +15,7 @@ from lrcheck.diagnosis.advice import Advice, advise, remedies_for_the_data
 from lrcheck.diagnosis.batch_advice import advise_on_batches
 from lrcheck.diagnosis.hovering import Hovering
 from lrcheck.diagnosis.noise import BAND
-from lrcheck.diagnosis.orbit import Plan
+from lrcheck.diagnosis.orbit import DescentPlan
 from lrcheck.diagnosis.outcome import Outcome, predict
 from lrcheck.diagnosis.scan import scan
 from lrcheck.diagnosis.verdicts import StopVerdict, Verdict
@@ -35,7 +35,7 @@ ANY_CHANGE = 1e300  # a tolerance that ends a run as soon as its verdict is know
 class Setting:
     """What the diagnoses of one sweep share: everything but the step, and so the advice."""
 
-    plan: Plan
+    plan: DescentPlan
     runs: tuple[Outcome, ...]
 
     @cached_property

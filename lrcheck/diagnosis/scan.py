@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from lrcheck.diagnosis.chance import without_close_calls
-from lrcheck.diagnosis.orbit import Orbit, Plan, follow
+from lrcheck.diagnosis.orbit import DescentPlan, Orbit, follow
 from lrcheck.diagnosis.outcome import miss_of
 from lrcheck.model.arrays import Array
 from lrcheck.plots import Scan
@@ -17,7 +17,7 @@ NUDGE = 0.1  # of a margin
 LAST_MOVES = 64
 
 
-def scan(plan: Plan, thresholds: Mapping[str, float]) -> Scan:
+def scan(plan: DescentPlan, thresholds: Mapping[str, float]) -> Scan:
     land, steps = plan.land, _steps([*thresholds.values()] or [1.0], plan.land.objective.cells)
     counts, far, unknown = np.full(len(steps), np.nan), np.zeros(len(steps), bool), np.zeros(len(steps), bool)
     swings = []

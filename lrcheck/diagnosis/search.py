@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrcheck.diagnosis.orbit import Orbit, Plan, follow
+from lrcheck.diagnosis.orbit import DescentPlan, Orbit, follow
 from lrcheck.diagnosis.outcome import Miss, Outcome, judge, miss_of
 
 LARGE_CELLS = 1e6  # from here on, only one or two steps are tried
@@ -37,7 +37,7 @@ class _Entry(NamedTuple):
     outcome: Outcome | None  # None until it has been judged
 
 
-def choose_step(plan: Plan, own_runs: Sequence[Outcome] = ()) -> Choice | None:
+def choose_step(plan: DescentPlan, own_runs: Sequence[Outcome] = ()) -> Choice | None:
     """Of the user's steps and some others, the quickest that stops about as near as any does."""
     if plan.land.optimum is None or not plan.land.final_curvature:
         return None
@@ -58,7 +58,7 @@ def choose_step(plan: Plan, own_runs: Sequence[Outcome] = ()) -> Choice | None:
     return None
 
 
-def _explore(plan: Plan, steps: list[float], entries: list[_Entry]) -> int:
+def _explore(plan: DescentPlan, steps: list[float], entries: list[_Entry]) -> int:
     """Add these steps' endings to the entries, largest step first. Returns how many could not be predicted.
 
     While steps are costly to follow and do not lead, ever more are skipped. A new leader brings the last ones back.
@@ -81,7 +81,7 @@ def _explore(plan: Plan, steps: list[float], entries: list[_Entry]) -> int:
     return unknown
 
 
-def _steps(plan: Plan) -> list[float]:
+def _steps(plan: DescentPlan) -> list[float]:
     """From just under the critical step down to the safe one, each rounded as it will be printed."""
     land, descent = plan.land, plan.descent
     number = land.condition_number or np.inf

@@ -7,7 +7,7 @@ import numpy as np
 from lrcheck.diagnosis.advice import STAND_IN_TOL
 from lrcheck.diagnosis.conditioning import Conditioning, intercept_index
 from lrcheck.diagnosis.landscape import SKLEARN_L2, Landscape
-from lrcheck.diagnosis.orbit import Plan
+from lrcheck.diagnosis.orbit import DescentPlan
 from lrcheck.diagnosis.outcome import Outcome
 from lrcheck.diagnosis.wording import DRAWS, GRADIENTS, HUGE_ERROR, percent, ridge_term, two_digits
 from lrcheck.model.arrays import Array
@@ -57,7 +57,7 @@ def weights_table(land: Landscape, start: Array, ends: Sequence[tuple[str, Array
     return text
 
 
-def sections(plan: Plan, labels: Collection[str] = ("Data:", "Ridge:", "Steps:", "Stop:")) -> list[str]:
+def sections(plan: DescentPlan, labels: Collection[str] = ("Data:", "Ridge:", "Steps:", "Stop:")) -> list[str]:
     texts = {"Data:": on_the_data(plan.land), "Ridge:": _ridge(plan.land), "Steps:": _steps(plan), "Stop:": _stop(plan)}
     return [paragraph(text, label) for label, text in texts.items() if text and label in labels]
 
@@ -116,7 +116,7 @@ def _ridge(land: Landscape) -> str:
     return f"{text} In scikit-learn this ridge is C={1 / problem.l2:.4g}."
 
 
-def _steps(plan: Plan) -> str:
+def _steps(plan: DescentPlan) -> str:
     land, unit, reduction = plan.land, plan.step_unit, plan.land.problem.reduction
     text = f"For {plan.step_name}: " if plan.step_name else f"For the {GRADIENTS[reduction]} (reduction={reduction}): "
     text += f"below the safe step {land.safe_step * unit:.4g} the loss never rises"
@@ -130,7 +130,7 @@ def _steps(plan: Plan) -> str:
     return f"{text} (proved)."
 
 
-def _stop(plan: Plan) -> str:
+def _stop(plan: DescentPlan) -> str:
     if plan.batches:
         budget = f"After {counted(plan.max_iter, 'update')}" if plan.max_iter else "Never"
         return f"{budget}. Each update takes {counted(plan.batches.size, 'row')}, {DRAWS[plan.batches.sampling]}."

@@ -186,7 +186,9 @@ def _hovering(run: Hovering) -> list[str]:
             ending += f", {two_digits(run.excess_loss)} above, and its weights are{where_it_ends(run)}"
         elif run.end and np.isfinite(run.end.median):
             ending += f", {_band(run.end)}"
-        sentences.append(f"{ending}{': false convergence' * (run.stop_verdict == StopVerdict.FALSE_CONVERGENCE)}.")
+        if run.stop_verdict == StopVerdict.FALSE_CONVERGENCE:
+            ending += ": false convergence"
+        sentences.append(f"{ending}.")
     return sentences
 
 

@@ -26,7 +26,7 @@ from lrcheck.results import counted, listing
 from lrcheck.solvers import steering
 from lrcheck.solvers.inverses import invert
 from lrcheck.solvers.newton import ATTEMPT, MAX_ITER, TOL, first_attempt, newton
-from lrcheck.solvers.run import Run, Status, require_matrix
+from lrcheck.solvers.run import SolverRun, Status, require_matrix
 
 FAR_MARGIN = 40  # at which a row's loss is lost to rounding
 
@@ -34,7 +34,7 @@ FAR_MARGIN = 40  # at which a row's loss is lost to rounding
 @dataclass(frozen=True, eq=False)
 class Optimum:
     status: Status
-    run: Run
+    run: SolverRun
     whitening: Whitening | None = None
     separation: Separation | None = None
     free: tuple[int, ...] = ()  # under quasi-separation, the weights that the overlapping rows do not determine
@@ -87,7 +87,7 @@ def find_optimum(objective: Objective) -> Optimum:
         return settle(objective, first_attempt(objective, None, TOL, MAX_ITER), MAX_ITER)
 
 
-def settle(objective: Objective, run: Run, max_iter: int) -> Optimum:
+def settle(objective: Objective, run: SolverRun, max_iter: int) -> Optimum:
     """Certify Newton's first attempt. Only if that fails: whitening, then linear programs."""
     if not objective.penalty.is_smooth:
         return _with_one_class(objective, run) or Optimum(*settle_sparse(objective, run, max_iter))
@@ -104,7 +104,7 @@ def settle(objective: Objective, run: Run, max_iter: int) -> Optimum:
     return _careful(objective, run, max_iter)
 
 
-def _with_one_class(objective: Objective, run: Run) -> Optimum | None:
+def _with_one_class(objective: Objective, run: SolverRun) -> Optimum | None:
     """A free intercept then runs off, whatever holds the other weights."""
     if not objective.design.intercept or objective.penalty.acts_on(objective.size)[0] or not objective.lacks_a_class:
         return None
@@ -113,7 +113,7 @@ def _with_one_class(objective: Objective, run: Run) -> Optimum | None:
     return Optimum(Status.SEPARATED, run, None, Separation(live, direction, direction, True))
 
 
-def _careful(objective: Objective, run: Run, max_iter: int) -> Optimum:
+def _careful(objective: Objective, run: SolverRun, max_iter: int) -> Optimum:
     factors = even_rows(objective)
     usable, whitening, found = np.ones(objective.size, bool), None, Status.CONVERGED
     if invert(gram := objective.gram(factors), WELL_CONDITIONED) is None:
@@ -164,7 +164,7 @@ def _on_independent_columns(objective: Objective, gram: Array, basis: Array) -> 
     return objective.rebased(basis), basis
 
 
-def _separated(objective: Objective, run: Run, whitening: Whitening | None, usable: Array) -> Optimum | None:
+def _separated(objective: Objective, run: SolverRun, whitening: Whitening | None, usable: Array) -> Optimum | None:
     """Columns that separate on their own make a small program. It is the whole story if the other rows overlap."""
     lone = usable & lone_separators(objective) if _is_broad(objective) else np.zeros_like(usable)
     for columns in (lone, usable) if lone.any() else (usable,):
@@ -179,7 +179,7 @@ def _separated(objective: Objective, run: Run, whitening: Whitening | None, usab
 
 
 def _in_the_limit(
-    objective: Objective, run: Run, whitening: Whitening | None, separation: Separation, limit: Optimum
+    objective: Objective, run: SolverRun, whitening: Whitening | None, separation: Separation, limit: Optimum
 ) -> Optimum:
     """Give the finite weights their limits, which the overlapping rows set, and go far along the rest."""
     leads, gains = (objective.margins(w)[separation.rows] for w in (limit.run.w, separation.direction))

@@ -16,13 +16,13 @@ from lrcheck.model.penalty import Penalty
 from lrcheck.reference.certificate import NEAR, certify, certify_whitened
 from lrcheck.reference.columns import Whitening, even_rows, whiten
 from lrcheck.solvers.proximal import proximal_newton
-from lrcheck.solvers.run import Run, Status
+from lrcheck.solvers.run import SolverRun, Status
 
 TIED = 1e-8  # standard errors: how near a pull must be to the penalty, once the answer is exact to rounding
 OPEN = 1e-7  # how far a unit direction must lead into a cone to count
 
 
-def settle_sparse(objective: Objective, run: Run, max_iter: int) -> tuple[Status, Run, Whitening | None]:
+def settle_sparse(objective: Objective, run: SolverRun, max_iter: int) -> tuple[Status, SolverRun, Whitening | None]:
     """Certify the first attempt. Failing that, solve to rounding, and look for dependent columns in play."""
     if run.evidence:
         work, w, gradient = run.evidence

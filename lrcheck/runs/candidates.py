@@ -16,7 +16,7 @@ from lrcheck.usercode import bytecode
 from lrcheck.usercode.samples import FEWEST_ROWS
 from lrcheck.usercode.trajectories import (
     MODERATE_LOGIT,
-    Design,
+    TrainingSet,
     Trajectory,
     as_labels,
     changing_variables,
@@ -29,7 +29,7 @@ _MOST_LABELS = 4
 _VALUES_MATCHED = 50
 _FAINTEST_LOGIT = 1e-8
 
-_with_ones: WeakKeyDictionary[Design, Array] = WeakKeyDictionary()
+_with_ones: WeakKeyDictionary[TrainingSet, Array] = WeakKeyDictionary()
 
 
 class _OnOwnData(Trajectory):
@@ -123,7 +123,7 @@ def candidates(
             yield sorted(found, key=lambda each: len(each.design.y))
 
 
-def _other_designs(variables: Snapshot) -> Iterator[Design]:
+def _other_designs(variables: Snapshot) -> Iterator[TrainingSet]:
     """Each feature may be a variable of its own, the labels a table's first column, or the rows very few."""
     vectors = {key: value.ravel() for key, value in variables.items() if value.squeeze().ndim == 1}
     tables = [value for value in variables.values() if value.ndim == 2 and value.shape[1] > 1]
@@ -131,9 +131,9 @@ def _other_designs(variables: Snapshot) -> Iterator[Design]:
     for key, y in labels[-_MOST_LABELS:]:
         columns = [value for other, value in vectors.items() if other != key and len(value) == len(y) and np.ptp(value)]
         if columns:
-            yield Design(np.column_stack(columns), y)
+            yield TrainingSet(np.column_stack(columns), y)
         sides = (side for table in tables for side in (table, table.T))
-        yield from (Design(side, y) for side in sides if len(side) == len(y) < side.shape[1] // 2)
+        yield from (TrainingSet(side, y) for side in sides if len(side) == len(y) < side.shape[1] // 2)
     for table in tables:
         if (first := as_labels(table[:, 0], 0)) is not None:
-            yield Design(table[:, 1:], first)
+            yield TrainingSet(table[:, 1:], first)

@@ -12,7 +12,7 @@ import numpy as np
 from lrcheck.checks.report import Finding
 from lrcheck.diagnosis.hovering import predict_run
 from lrcheck.diagnosis.landscape import Landscape, survey
-from lrcheck.diagnosis.orbit import Plan
+from lrcheck.diagnosis.orbit import DescentPlan
 from lrcheck.diagnosis.outcome import Halt, Miss, Outcome, miss_of
 from lrcheck.diagnosis.report import Diagnosis, Setting
 from lrcheck.diagnosis.verdicts import StopVerdict, Verdict
@@ -100,7 +100,7 @@ def _problem_key(seen: Observed) -> Hashable:
     return data, problem.intercept, repr(problem.options)
 
 
-def _setting_key(plan: Plan) -> Hashable:
+def _setting_key(plan: DescentPlan) -> Hashable:
     return id(plan.land), replace(plan.descent, step=1.0), plan.batches, plan.step_name, f"{plan.step_scale:.6g}"
 
 
@@ -122,7 +122,7 @@ def _predicted(seen: Observed, land: Landscape) -> Outcome | None:
     assert seen.step_on_sum is not None
     share = seen.batches.size / land.objective.rows if seen.batches else 1.0
     descent = Descent(seen.step_on_sum * share, seen.momentum, seen.method == "nesterov", "loss_change", tol=0.0)
-    plan = Plan(land, descent, seen.start, seen.ending.updates, batches=seen.batches)
+    plan = DescentPlan(land, descent, seen.start, seen.ending.updates, batches=seen.batches)
     if variable := seen.reading.step_variable:
         scale = 1.0 if variable.reduction else variable.value / plan.shown_step
         plan = replace(plan, step_name=variable.name, step_scale=scale)

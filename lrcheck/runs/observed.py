@@ -20,7 +20,7 @@ from lrcheck.runs.reading import Reading
 from lrcheck.runs.watcher import Followed
 from lrcheck.usercode import rules
 from lrcheck.usercode.source import Place
-from lrcheck.usercode.trajectories import Design, Trajectory
+from lrcheck.usercode.trajectories import TrainingSet, Trajectory
 
 SAME_MOVE = 1e-3  # relative; room for a clipped probability or a padded logarithm
 FAINT_RIDGE = 1e-7  # against the gradient
@@ -119,7 +119,7 @@ class Observed:
         return batches.sampling(self.reading.trajectory, restarted, record)
 
     @cached_property
-    def design(self) -> Design:
+    def design(self) -> TrainingSet:
         """The data as the loop goes through them: in its own order, and without rows that it never comes to."""
         design, epoch = self.reading.trajectory.design, self.reading.record.restart - 1
         if self.batches is None or self.batches.sampling != "in_order":
@@ -127,7 +127,7 @@ class Observed:
         rows, size = self._sampling[1], self.batches.size
         if epoch > 0 and (epoch + 1) * size <= len(rows):  # more than a short last batch is missing
             rows = rows[: epoch * size]
-        return Design(design.X[rows], design.y[rows], design.ones)
+        return TrainingSet(design.X[rows], design.y[rows], design.ones)
 
     @cached_property
     def fault(self) -> Cause | None:

@@ -35,7 +35,7 @@ NOTHING_SEEN = (
 )
 
 
-class Failure(NamedTuple):
+class EarlyEnd(NamedTuple):
     """What ended a file before its last line."""
 
     kind: str  # "error", "timeout" or "interrupt"
@@ -135,7 +135,7 @@ class Runs(Result):
     def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
         self._notes: list[str] = []
-        self.failure: Failure | None = None
+        self.failure: EarlyEnd | None = None
 
     @cached_property
     def _runs(self) -> tuple[Run, ...]:
@@ -155,8 +155,10 @@ class Runs(Result):
     @property
     def notes(self) -> list[str]:
         unread = [f"The loop at {place} was not judged: {why}." for place, why in self._watcher.unread.items()]
-        slowed = any(each.is_traced and each.passes > _LONG_TO_TRACE for each in self._watcher.runs)
-        return [*unread, *self._notes, *[_SLOWED] * slowed]
+        notes = [*unread, *self._notes]
+        if any(each.is_traced and each.passes > _LONG_TO_TRACE for each in self._watcher.runs):
+            notes.append(_SLOWED)
+        return notes
 
     def plot(self, path: Any = None) -> Figure:
         """Each run's loss; saved if `path` is given."""

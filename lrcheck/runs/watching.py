@@ -13,7 +13,7 @@ from typing import Any
 
 from lrcheck.results import listing
 from lrcheck.runs.record import reach_of
-from lrcheck.runs.report import Failure, Runs
+from lrcheck.runs.report import EarlyEnd, Runs
 from lrcheck.runs.watcher import Watcher
 from lrcheck.solvers.run import progress
 from lrcheck.usercode.gates import gated
@@ -73,15 +73,16 @@ def _run(path: str | Path, deadline: float | None, as_numpy_1: bool) -> tuple[Ru
     return runs, error
 
 
-def _failure(error: BaseException, timeout: float | None, has_trained: bool) -> Failure:
+def _failure(error: BaseException, timeout: float | None, has_trained: bool) -> EarlyEnd:
     when = "" if has_trained else " before any training run was seen"
     if isinstance(error, _Timeout):
         kind, message = "timeout", f"The file was stopped at the timeout of {timeout:g} s{when}."
     elif isinstance(error, KeyboardInterrupt):
         kind, message = "interrupt", f"The file was interrupted{when}."
     else:
-        kind, message = "error", f"The file {'then ' * has_trained}raised {describe_error(error)}{when}."
-    return Failure(kind, message, place_of_error(error))
+        raised = "then raised" if has_trained else "raised"
+        kind, message = "error", f"The file {raised} {describe_error(error)}{when}."
+    return EarlyEnd(kind, message, place_of_error(error))
 
 
 @contextmanager

@@ -118,7 +118,7 @@ def _named(runs: Sequence[Judged], numbers: dict[Judged, int]) -> str:
     own = [numbers[run] for run in runs]
     if len(own) > 2 and own == list(range(own[0], own[-1] + 1)):
         return f"Runs {own[0]} to {own[-1]}"
-    return f"Run{'s' * (len(own) > 1)} {listing(own)}"
+    return f"Runs {listing(own)}" if len(own) > 1 else f"Run {own[0]}"
 
 
 def _saw(runs: Sequence[Judged], numbers: dict[Judged, int]) -> str:

@@ -14,7 +14,7 @@ from lrcheck.model.arrays import EPS, Array
 from lrcheck.model.inputs import require_choice, require_count, require_number
 from lrcheck.model.objective import Objective
 from lrcheck.results import InputError
-from lrcheck.solvers.run import ESCAPED_LOSS, Course, Run, Stage, Status
+from lrcheck.solvers.run import ESCAPED_LOSS, Course, SolverRun, Stage, Status
 
 STOPS = ("gradient", "loss_change")
 
@@ -52,6 +52,10 @@ class Descent:
     def stable_below(self) -> float:
         """A direction of curvature c is stable while step * c is below this."""
         return 2 * (1 + self.momentum) / (1 + 2 * self.momentum * self.nesterov)
+
+    def repels(self, curvature: float) -> bool:
+        """Whether a run cannot settle at an optimum that curves this much."""
+        return self.step * curvature >= self.stable_below
 
     def update(self, objective: Objective, w: Array, velocity: Array) -> tuple[Array, Array]:
         """The next move, and minus the gradient that made it."""
@@ -123,7 +127,7 @@ def default_epochs(objective: Objective) -> int:
     return int(np.clip(2e6 // objective.rows, 3, 100))
 
 
-def descend(objective: Objective, w: Array, descent: Descent, max_iter: int, deadline: float = math.inf) -> Run:
+def descend(objective: Objective, w: Array, descent: Descent, max_iter: int, deadline: float = math.inf) -> SolverRun:
     return Course(max_iter, deadline, ("gradient descent", "update")).follow(
         _stretches(objective, w, descent, max_iter)
     )
@@ -148,7 +152,7 @@ def _stretches(objective: Objective, w: Array, descent: Descent, max_iter: int) 
 
 def stochastic_descent(
     objective: Objective, w: Array, step: float | None, batch_size: int, seed: int, tol: float, course: Course
-) -> Run:
+) -> SolverRun:
     """Each epoch visits the rows in a new order, with a smaller step, and answers with its mean iterate.
 
     This is a plain loop and no generator, so that `check` can watch it as it does a user's.

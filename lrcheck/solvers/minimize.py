@@ -8,7 +8,7 @@ from typing import Any
 
 from lrcheck.model.arrays import Array
 from lrcheck.model.objective import Objective
-from lrcheck.solvers.run import Run, Status, report_progress, require_matrix
+from lrcheck.solvers.run import SolverRun, Status, report_progress, require_matrix
 
 SCIPY_NAMES = {"powell": "Powell", "cg": "CG", "bfgs": "BFGS", "lbfgs": "L-BFGS-B"}
 
@@ -17,7 +17,7 @@ class _OutOfTime(Exception):
     """Leaves SciPy in the middle of an iteration, which for Powell can take minutes."""
 
 
-def minimize(objective: Objective, w: Array, method: str, tol: float, max_iter: int, deadline: float) -> Run:
+def minimize(objective: Objective, w: Array, method: str, tol: float, max_iter: int, deadline: float) -> SolverRun:
     from scipy import optimize
 
     if method in ("powell", "bfgs"):
@@ -52,7 +52,7 @@ def minimize(objective: Objective, w: Array, method: str, tol: float, max_iter: 
                     loss, w, method=SCIPY_NAMES[method], jac=method != "powell", callback=record, options=options
                 )
             except _OutOfTime:
-                return Run(
+                return SolverRun(
                     latest, Status.OUT_OF_TIME, len(history) - 1, calls, 0 if method == "powell" else calls, history
                 )
         w, iterations = found.x, iterations + found.nit
@@ -60,7 +60,7 @@ def minimize(objective: Objective, w: Array, method: str, tol: float, max_iter: 
         # Powell's directions can collapse, and it then crawls or claims success; a restart renews them.
         if method != "powell" or iterations >= max_iter or not found.fun < before * (1 - 1e-12):
             claim = Status.MAX_ITER if iterations >= max_iter else Status.CONVERGED
-            return Run(w, claim, iterations, evaluations, gradients, history)
+            return SolverRun(w, claim, iterations, evaluations, gradients, history)
 
 
 @cache

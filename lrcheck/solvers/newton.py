@@ -9,7 +9,7 @@ from lrcheck.model.arrays import Array
 from lrcheck.model.objective import Objective
 from lrcheck.solvers.line_search import line_search
 from lrcheck.solvers.proximal import proximal_newton
-from lrcheck.solvers.run import Course, Evidence, Run, Stage, Status
+from lrcheck.solvers.run import Course, Evidence, SolverRun, Stage, Status
 from lrcheck.solvers.steering import CERTIFIABLE, SLOW_RATE, UNKNOWN_RATE, Steering, at_rounding, first_point, quickest
 
 TOL = 1e-7
@@ -18,14 +18,14 @@ ATTEMPT = 100  # iterations, after which the reference tries other means
 SETTLING, CREEPING = 0.03, 0.03  # decrements
 
 
-def first_attempt(objective: Objective, start: Array | None, tol: float, max_iter: int) -> Run:
+def first_attempt(objective: Objective, start: Array | None, tol: float, max_iter: int) -> SolverRun:
     """The quickest way to the optimum of ordinary data."""
     if not objective.penalty.is_smooth:
         return proximal_newton(objective.compact(), start, tol, min(max_iter, ATTEMPT))
     return newton(quickest(objective), start, tol, min(max_iter, ATTEMPT))
 
 
-def newton(steering: Steering, start: Array | None, tol: float, max_iter: int) -> Run:
+def newton(steering: Steering, start: Array | None, tol: float, max_iter: int) -> SolverRun:
     """Stop when each weight is within `tol`, relative to its size, or no margin moves any more.
 
     Claims STALLED when the Hessian is too near singular, or when the steps creep on as they do towards an

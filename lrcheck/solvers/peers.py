@@ -12,7 +12,7 @@ import numpy as np
 from lrcheck.model.arrays import Array
 from lrcheck.model.objective import Objective
 from lrcheck.model.problem import Problem
-from lrcheck.solvers.run import Run, Status, Unsupported, require_matrix
+from lrcheck.solvers.run import SolverRun, Status, Unsupported, require_matrix
 
 PEER_ROUND = 16  # iterations between two looks at the clock; most fits end within the first round
 SAGA_EPOCHS = 5000
@@ -29,7 +29,7 @@ def scikit_learn_budget(objective: Objective) -> int:
     return 100 if objective.penalty.is_smooth else SAGA_EPOCHS
 
 
-def scikit_learn(problem: Problem, tol: float, max_iter: int, deadline: float) -> Run:
+def scikit_learn(problem: Problem, tol: float, max_iter: int, deadline: float) -> SolverRun:
     from sklearn.linear_model import LogisticRegression
 
     X, y, weight, basis = _prepared(problem, "scikit-learn")
@@ -65,7 +65,7 @@ def scikit_learn(problem: Problem, tol: float, max_iter: int, deadline: float) -
     return _peer_run(problem.objective, weights @ basis.T, claim, iterations)
 
 
-def statsmodels(problem: Problem, tol: float, max_iter: int, deadline: float) -> Run:
+def statsmodels(problem: Problem, tol: float, max_iter: int, deadline: float) -> SolverRun:
     if problem.l2:
         raise Unsupported("statsmodels has no exact ridge solver; use l2=0 or another method.")
     solve = _multinomial_logit if problem.multiclass else _binomial_glm
@@ -80,7 +80,7 @@ def statsmodels(problem: Problem, tol: float, max_iter: int, deadline: float) ->
             raise Unsupported(f"statsmodels failed on these data: {error}") from None
 
 
-def _binomial_glm(objective: Objective, data: _Data, tol: float, max_iter: int, deadline: float) -> Run:
+def _binomial_glm(objective: Objective, data: _Data, tol: float, max_iter: int, deadline: float) -> SolverRun:
     from statsmodels.genmod.families import Binomial
     from statsmodels.genmod.generalized_linear_model import GLM
 
@@ -98,7 +98,7 @@ def _binomial_glm(objective: Objective, data: _Data, tol: float, max_iter: int, 
     return run._replace(standard_errors=np.sqrt(np.diag(data.basis @ found.cov_params() @ data.basis.T)))
 
 
-def _multinomial_logit(objective: Objective, data: _Data, tol: float, max_iter: int, deadline: float) -> Run:
+def _multinomial_logit(objective: Objective, data: _Data, tol: float, max_iter: int, deadline: float) -> SolverRun:
     from statsmodels.discrete.discrete_model import MNLogit
 
     if data.weight is not None:
@@ -148,7 +148,7 @@ def _prepared(problem: Problem, peer: str) -> _Data:
     return _Data(X, y, objective.weight, basis)
 
 
-def _peer_run(objective: Objective, weights: Array, claim: Status, iterations: int) -> Run:
+def _peer_run(objective: Objective, weights: Array, claim: Status, iterations: int) -> SolverRun:
     """Peers report neither their calls nor their losses, so the history holds only the final loss."""
     w = objective.design.reduce(weights)
-    return Run(w, claim, iterations, 0, 0, [float(objective.loss(w))])
+    return SolverRun(w, claim, iterations, 0, 0, [float(objective.loss(w))])

@@ -11,7 +11,7 @@ from lrcheck.model.objective import Objective, Point
 from lrcheck.model.penalty import ElasticNet
 from lrcheck.solvers import steering
 from lrcheck.solvers.line_search import backtrack
-from lrcheck.solvers.run import Course, Evidence, Run, Stage, Status, require_matrix
+from lrcheck.solvers.run import Course, Evidence, SolverRun, Stage, Status, require_matrix
 
 FEWEST_CANDIDATES, MOST_CANDIDATES = 100, 500  # weights that may join a small model at once
 CANDIDATE_PULL = 0.5  # as a share of the L1 penalty, from which a weight may soon leave zero
@@ -22,7 +22,9 @@ TIE = 1e-11  # a pull this little above the L1 penalty is rounding
 MOST_FACES, MOST_HALVINGS = 200, 8
 
 
-def proximal_newton(objective: Objective, start: Array | None, tol: float, max_iter: int, exact: bool = False) -> Run:
+def proximal_newton(
+    objective: Objective, start: Array | None, tol: float, max_iter: int, exact: bool = False
+) -> SolverRun:
     """Stop when each weight is within `tol`, relative to its size. Zeros are exact."""
     large = objective.cells > steering.LARGE_CELLS
     stages = _on_few_columns(objective, start, tol, exact or not large)

@@ -15,7 +15,7 @@ from lrcheck.model.problem import Problem
 from lrcheck.results import InputError
 from lrcheck.solvers import descent, newton, peers
 from lrcheck.solvers.minimize import minimize
-from lrcheck.solvers.run import Course, Run, Unsupported
+from lrcheck.solvers.run import Course, SolverRun, Unsupported
 
 
 class Promise(Enum):
@@ -48,8 +48,8 @@ class Task(NamedTuple):
         return None if step is None else require_number("step", step) / self.problem.divisor
 
 
-class Solver(NamedTuple):
-    run: Callable[[Task], Run]
+class Method(NamedTuple):
+    run: Callable[[Task], SolverRun]
     promise: Promise
     max_iter: int | Callable[[Objective], int]
     tol: float = 1e-8
@@ -58,50 +58,50 @@ class Solver(NamedTuple):
     takes_l1: bool = False
 
 
-def _newton(task: Task) -> Run:
+def _newton(task: Task) -> SolverRun:
     """No deadline binds it, since every answer is judged by this one."""
     return newton.first_attempt(task.problem.objective, task.start, task.tol, task.max_iter)
 
 
-def _descent(task: Task) -> Run:
+def _descent(task: Task) -> SolverRun:
     objective, w = task.compact_start
     step = task.step or 1 / (descent.lipschitz(objective) or 1.0)
     rule = descent.Descent(**{**task.options, "tol": task.tol, "step": step})
     run = descent.descend(objective, w, rule, task.max_iter, task.deadline)
-    return run._replace(stable_below=rule.stable_below / step) if task.step and objective.penalty.is_smooth else run
+    return run._replace(repels=rule.repels) if task.step and objective.penalty.is_smooth else run
 
 
-def _stochastic_descent(task: Task) -> Run:
+def _stochastic_descent(task: Task) -> SolverRun:
     batch_size, seed = task.options.get("batch_size", 32), task.options.get("seed", 0)
     course = Course(task.max_iter, task.deadline, ("stochastic gradient descent", "epoch"))
     return descent.stochastic_descent(*task.compact_start, task.step, batch_size, seed, task.tol, course)
 
 
-def _scipy(method: str, task: Task) -> Run:
+def _scipy(method: str, task: Task) -> SolverRun:
     return minimize(*task.compact_start, method, task.tol, task.max_iter, task.deadline)
 
 
-def _library(solve: Callable[[Problem, float, int, float], Run], task: Task) -> Run:
+def _library(solve: Callable[[Problem, float, int, float], SolverRun], task: Task) -> SolverRun:
     return solve(task.problem, task.tol, task.max_iter, task.deadline)
 
 
 SOLVERS = {
-    "newton": Solver(_newton, Promise.CERTIFIED, newton.MAX_ITER, newton.TOL, takes_l1=True),
-    "gd": Solver(
+    "newton": Method(_newton, Promise.CERTIFIED, newton.MAX_ITER, newton.TOL, takes_l1=True),
+    "gd": Method(
         _descent,
         Promise.UPDATES,
         descent.default_budget,
         options=("step", "momentum", "nesterov", "stop", "stop_on_rise"),
         takes_l1=True,
     ),
-    "sgd": Solver(
+    "sgd": Method(
         _stochastic_descent, Promise.NEIGHBOURHOOD, descent.default_epochs, options=("step", "batch_size", "seed")
     ),
-    "powell": Solver(partial(_scipy, "powell"), Promise.OPTIMUM, 200),
-    "cg": Solver(partial(_scipy, "cg"), Promise.OPTIMUM, 5000),
-    "bfgs": Solver(partial(_scipy, "bfgs"), Promise.OPTIMUM, 5000),
-    "lbfgs": Solver(partial(_scipy, "lbfgs"), Promise.OPTIMUM, 5000),
-    "sklearn": Solver(
+    "powell": Method(partial(_scipy, "powell"), Promise.OPTIMUM, 200),
+    "cg": Method(partial(_scipy, "cg"), Promise.OPTIMUM, 5000),
+    "bfgs": Method(partial(_scipy, "bfgs"), Promise.OPTIMUM, 5000),
+    "lbfgs": Method(partial(_scipy, "lbfgs"), Promise.OPTIMUM, 5000),
+    "sklearn": Method(
         partial(_library, peers.scikit_learn),
         Promise.OPTIMUM,
         peers.scikit_learn_budget,
@@ -109,9 +109,10 @@ SOLVERS = {
         takes_start=False,
         takes_l1=True,
     ),
-    "statsmodels": Solver(partial(_library, peers.statsmodels), Promise.OPTIMUM, 100, takes_start=False),
+    "statsmodels": Method(partial(_library, peers.statsmodels), Promise.OPTIMUM, 100, takes_start=False),
 }
 METHODS = tuple(SOLVERS)
+OPTIONS = {name for method in SOLVERS.values() for name in method.options}
 
 
 def make_task(
@@ -128,7 +129,7 @@ def make_task(
     solver = SOLVERS[method]
     for name in options.keys() - solver.options:
         owners = " or ".join(repr(owner) for owner, other in SOLVERS.items() if name in other.options)
-        raise InputError(f"{name} is an option of method {owners} only." if owners else f"Unknown option {name!r}.")
+        raise InputError(f"{name} is an option of method {owners} only.")
     if not (solver.takes_l1 or problem.objective.penalty.is_smooth):
         able = ", ".join(name for name, other in SOLVERS.items() if other.takes_l1)
         raise Unsupported(f"{method} cannot reach the exact zeros of an L1 penalty; use one of {able}.")

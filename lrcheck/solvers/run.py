@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -52,7 +52,7 @@ class Stage(NamedTuple):
     evidence: Evidence | None = None
 
 
-class Run(NamedTuple):
+class SolverRun(NamedTuple):
     w: Array
     claim: Status  # why the method stopped; CONVERGED means only that its own rule fired
     iterations: int
@@ -61,12 +61,12 @@ class Run(NamedTuple):
     history: Sequence[float]  # the summed loss at the start and after each iteration
     standard_errors: Array | None = None  # only where a peer computes its own
     evidence: Evidence | None = None
-    stable_below: float = math.inf  # with a fixed step, an optimum that curves more than this repels
+    repels: Callable[[float], bool] | None = None  # with a fixed step: whether an optimum of this curvature does
 
-    def continued(self, then: "Run", w: Array) -> "Run":
+    def continued(self, then: "SolverRun", w: Array) -> "SolverRun":
         """This run followed by another, which ended at w in this one's coordinates."""
         calls, history = self.evaluations + then.evaluations, [*self.history, *then.history[1:]]
-        return Run(w, then.claim, len(history) - 1, calls, calls, history)
+        return SolverRun(w, then.claim, len(history) - 1, calls, calls, history)
 
 
 @dataclass
@@ -78,13 +78,13 @@ class Course:
     label: tuple[str, str] | None = None  # the method and one of its iterations, if progress is to be reported
     history: list[float] = field(default_factory=list)
 
-    def follow(self, stages: Iterator[Stage]) -> Run:
+    def follow(self, stages: Iterator[Stage]) -> SolverRun:
         """Run a method that is a generator, whose variables are its state."""
         while not (run := self.ends_at(next(stages))):
             pass
         return run
 
-    def ends_at(self, stage: Stage) -> Run | None:
+    def ends_at(self, stage: Stage) -> SolverRun | None:
         self.history.extend(stage.losses)
         done, claim = len(self.history) - 1, stage.claim
         if claim is None and done >= self.max_iter:
@@ -93,7 +93,7 @@ class Course:
             claim = Status.OUT_OF_TIME
         if claim is not None:
             counts = done, stage.evaluations, stage.gradient_evaluations
-            return Run(stage.w, claim, *counts, self.history, evidence=stage.evidence)
+            return SolverRun(stage.w, claim, *counts, self.history, evidence=stage.evidence)
         if self.label and done:
             report_progress(*self.label, done, self.max_iter)
         return None

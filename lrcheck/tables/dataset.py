@@ -20,6 +20,7 @@ from lrcheck.tables.files import read_source
 from lrcheck.tables.target import class_labels, find_label, only_two_valued, outcomes, usually_named
 
 PRESETS = {"iris": (0, "virginica"), "iris2": (50, "versicolor")}  # the first row, and the positive class
+_UNNAMED = "unnamed column"
 
 Names = str | int | Sequence[str | int]
 
@@ -169,7 +170,7 @@ def _spoken(name: str) -> str:
 def _by_name(table: Table) -> dict[str, pa.ChunkedArray]:
     if not len(table.places):
         raise InputError("The table has no rows.")
-    names = [" ".join(name.split()) or f"unnamed column {j + 1}" for j, name in enumerate(table.names)]
+    names = [" ".join(name.split()) or f"{_UNNAMED} {j + 1}" for j, name in enumerate(table.names)]
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"{count} columns are named {name!r}; rename them.")
@@ -195,7 +196,7 @@ def _usable(columns: list[Column], names: list[str], categories: list[str], note
     for column in columns:
         name, first = _spoken(column.name), column.name == names[0] and len(names) > 2
         if np.isnan(column.values).all():
-            if not name.startswith("unnamed column"):
+            if not name.startswith(_UNNAMED):
                 notes.append(f"{name} (empty)")
         elif column.kind in (Kind.DATES, Kind.LISTS):
             notes.append(f"{name} ({column.kind})")

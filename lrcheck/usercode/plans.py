@@ -12,14 +12,14 @@ from lrcheck.model.arrays import Array
 from lrcheck.model.family import residual
 from lrcheck.usercode.classes import Classes, softmax
 from lrcheck.usercode.roles import Role, roles_for
-from lrcheck.usercode.routines import Outcome, Routine, Slot
+from lrcheck.usercode.routines import CallResult, Routine, Slot
 from lrcheck.usercode.source import Place
 from lrcheck.usercode.values import kept
 
 BUDGET = 25  # updates, or passes over the rows: enough to read a rule from
 
 
-class Point(Protocol):
+class CallData(Protocol):
     """A problem and weights. X has the ones first, and y counts from 0.0."""
 
     @property
@@ -117,38 +117,38 @@ class Plan:
         large = {slot: count for slot, count in counts.items() if type(count) in (int, float) and count > BUDGET}
         return self.with_settings({slot: type(count)(BUDGET) for slot, count in large.items()})
 
-    def values(self, point: Point) -> dict[Slot, Any]:
+    def values(self, point: CallData) -> dict[Slot, Any]:
         """Fresh objects, so that code which changes its arguments cannot harm another call."""
         return {
             slot: kept(fill.value) if fill.is_setting else _BUILDERS[fill.role](self, fill, point)
             for slot, fill in self.fills.items()
         }
 
-    def call(self, point: Point) -> Outcome:
+    def call(self, point: CallData) -> CallResult:
         return self.routine.invoke(self.values(point), self.instance)
 
-    def design(self, point: Point) -> Array:
+    def design(self, point: CallData) -> Array:
         """X as the routine gets it, with one row for each example."""
         if not self.ones or self.intercept == "separate":
             return point.X[:, 1:]
         return np.roll(point.X, -1, 1) if self.intercept == "last" else point.X
 
-    def weights(self, point: Point) -> Array:
+    def weights(self, point: CallData) -> Array:
         w = self._by_column(point)
         if self.intercept == "separate":
             return w[1:]
         return np.roll(w, -1, 0) if self.intercept == "last" else w
 
-    def intercepts(self, point: Point) -> Array:
+    def intercepts(self, point: CallData) -> Array:
         return self._by_column(point)[:1].ravel()
 
-    def _by_column(self, point: Point) -> Array:
+    def _by_column(self, point: CallData) -> Array:
         return point.w.reshape(self.classes.sets, -1).T if self.classes else point.w
 
-    def logits(self, point: Point) -> Array:
+    def logits(self, point: CallData) -> Array:
         return self.classes.logits(point.X, point.w) if self.classes else point.X @ point.w
 
-    def probabilities(self, point: Point) -> Array:
+    def probabilities(self, point: CallData) -> Array:
         return softmax(self.logits(point)) if self.classes else residual(-self.logits(point))
 
     def describe_layout(self) -> list[str]:
@@ -197,28 +197,28 @@ def _shaped(values: Array, form: Form | None) -> Any:
     return values.copy()
 
 
-def _labels(plan: Plan, point: Point) -> Array:
+def _labels(plan: Plan, point: CallData) -> Array:
     labels: Array = np.array(plan.labels)[point.y.astype(int)]
     return labels
 
 
-def _targets(plan: Plan, fill: Fill, point: Point) -> Any:
+def _targets(plan: Plan, fill: Fill, point: CallData) -> Any:
     if plan.classes and fill.form and fill.form.one_hot:
         return _shaped(plan.classes.one_hot(point.y), fill.form)
     return _shaped(_labels(plan, point), fill.form)
 
 
-def _table(plan: Plan, fill: Fill, point: Point) -> Any:
+def _table(plan: Plan, fill: Fill, point: CallData) -> Any:
     X = plan.design(point)
     position = X.shape[1] if fill.value is None else fill.value
     return _shaped(np.insert(X, position, _labels(plan, point), axis=1), fill.form)
 
 
-def _pairs(plan: Plan, fill: Fill, point: Point) -> Any:
+def _pairs(plan: Plan, fill: Fill, point: CallData) -> Any:
     return [(_shaped(row, fill.form), label) for row, label in zip(plan.design(point), _labels(plan, point).tolist())]
 
 
-_BUILDERS: dict[Role, Callable[[Plan, Fill, Point], Any]] = {
+_BUILDERS: dict[Role, Callable[[Plan, Fill, CallData], Any]] = {
     Role.X: lambda plan, fill, point: _shaped(plan.design(point), fill.form),
     Role.Y: _targets,
     Role.W: lambda plan, fill, point: _shaped(plan.weights(point), fill.form),

@@ -36,7 +36,7 @@ USUAL_MODULES = {"np": "numpy", "pd": "pandas", "math": "math", "random": "rando
 _module_numbers = count()
 
 
-class Failure(NamedTuple):
+class FailedStatement(NamedTuple):
     statement: Statement
     error: BaseException
 
@@ -69,7 +69,7 @@ class Program:
         self.calls: defaultdict[CodeType, list[list[Call]]] = defaultdict(list)  # grouped by statement
         self.definitions: list[Definition] = []
         self.loops: list[LooseLoop] = []
-        self.failures: list[Failure] = []
+        self.failures: list[FailedStatement] = []
         self.supplied: list[str] = []
         self._modules: dict[Path, ModuleType] = {}
         self._seconds_left = FILE_SECONDS
@@ -168,7 +168,7 @@ class Program:
         try:
             log.run(lambda: exec(_compiled(statement), namespace))
         except (Exception, SystemExit) as error:
-            self.failures.append(Failure(statement, error))
+            self.failures.append(FailedStatement(statement, error))
             if isinstance(statement.node, ast.ImportFrom):
                 self._import_one_by_one(statement.node, statement.filename, namespace)
         if not isinstance(statement.node, outline.IMPORTS):

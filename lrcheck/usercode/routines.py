@@ -31,7 +31,7 @@ class Slot(NamedTuple):
     name: str
 
 
-class Outcome(NamedTuple):
+class CallResult(NamedTuple):
     result: Any
     instance: Any = None
 
@@ -237,17 +237,17 @@ class Routine:
         members = getattr(instance, "__dict__", {})
         return {Slot("attribute", name): value for name, value in members.items() if name in self.own_attributes}
 
-    def invoke(self, values: dict[Slot, Any], instance: Any = None) -> Outcome:
+    def invoke(self, values: dict[Slot, Any], instance: Any = None) -> CallResult:
         """A method runs on a copy of `instance`, or on a new one."""
         with self._globals_set(_of_kind("global", values)):
             if self.is_loop:
                 for code in (*self.setup, self.target):
                     exec(code, self.namespace)
-                return Outcome(None)
+                return CallResult(None)
             if self.owner is None:
-                return Outcome(self._call(self.target, values))
+                return CallResult(self._call(self.target, values))
             instance = self.prepare(values, instance)
-            return Outcome(self.call_on(instance, values), instance)
+            return CallResult(self.call_on(instance, values), instance)
 
     def prepare(self, values: dict[Slot, Any], instance: Any = None) -> Any:
         if instance is not None or not isinstance(self.owner, type):

@@ -57,12 +57,12 @@ class Rule:
         return "ridge on all" in self.shares and "ridge" not in self.shares
 
 
-class Fit(NamedTuple):
+class TermFit(NamedTuple):
     shares: dict[str, float]
     exact: bool
 
 
-def fit_terms(target: Array, needed: Terms, extras: Terms, noise: float, along_rows: bool = False) -> Fit | None:
+def fit_terms(target: Array, needed: Terms, extras: Terms, noise: float, along_rows: bool = False) -> TermFit | None:
     """The fewest extras with which the needed terms reproduce the target: exactly, or failing that roughly.
 
     `along_rows`: each update's row was chosen to match its direction, so only its length is evidence.
@@ -102,9 +102,9 @@ def fit_terms(target: Array, needed: Terms, extras: Terms, noise: float, along_r
         fits = [fit for fit in fits if is_credible(fit[0])]
         for shares, misfit in sorted(fits, key=lambda fit: max(fit[1], exact))[:1]:
             if misfit <= exact:
-                return Fit(shares, True)
+                return TermFit(shares, True)
             if misfit <= rough and best is None and count <= rough_room and (not count or min(shares.values()) > 0):
-                best = Fit(shares, False)
+                best = TermFit(shares, False)
     return best
 
 
@@ -355,7 +355,7 @@ def scaled_descent(trajectory: Trajectory) -> Rule | None:
     return Rule(trajectory, "scaled", shares, found.exact, step * np.median(steps, axis=1) / np.median(steps[0]))
 
 
-def written_gradient(trajectory: Trajectory) -> Fit | None:
+def written_gradient(trajectory: Trajectory) -> TermFit | None:
     """Whether some line writes the true gradient in every update, with any penalty. The intercept's may stand alone."""
     if len(trajectory.passes) < 4 or trajectory.weights.softmax:
         return None
@@ -363,7 +363,7 @@ def written_gradient(trajectory: Trajectory) -> Fit | None:
     series = [[each.get(site, np.zeros(0)) for each in written] for site in written[0]]
     slopes, extras = downhill(trajectory), penalties(trajectory)
 
-    def find(entries: Array) -> Fit | None:
+    def find(entries: Array) -> TermFit | None:
         candidates = (np.array(each) for each in series if all(len(value) == len(entries) for value in each))
         terms = {name: term[:, entries] for name, term in extras.items()}
         fits = (fit_terms(values, {"gradient": slopes[:, entries]}, terms, 0.0) for values in candidates)

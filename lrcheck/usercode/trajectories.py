@@ -25,7 +25,7 @@ _MOST_MATCHED = 400
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class TrainingSet:
     X: Array  # without a column of ones
     y: Array
     ones: str | None = None  # where the code's own matrix has them
@@ -70,7 +70,7 @@ class Trajectory:
     """Successive weights on one design. `batches` holds each update's rows, or None if it may use them all."""
 
     loop: Loop
-    design: Design
+    design: TrainingSet
     weights: Weights
     passes: list[Pass]
     before: Array
@@ -216,13 +216,13 @@ def _without_ones(matrix: Array) -> tuple[Array, str | None]:
     return matrix, None
 
 
-def trajectories(recording: Recorder, given: Design | None, classes: int = 0) -> Iterator[Trajectory]:
+def trajectories(recording: Recorder, given: TrainingSet | None, classes: int = 0) -> Iterator[Trajectory]:
     """Every pairing of a loop, a design and changing variables whose sizes fit. `classes` asks for softmax."""
     for loop, passes in recording.passes.items():
         yield from in_loop(loop, passes, given, classes)
 
 
-def in_loop(loop: Loop, passes: list[Pass], given: Design | None, classes: int = 0) -> Iterator[Trajectory]:
+def in_loop(loop: Loop, passes: list[Pass], given: TrainingSet | None, classes: int = 0) -> Iterator[Trajectory]:
     if not passes or not (changing := changing_variables(passes)):
         return
     for design in islice(_designs(passes[0], given, classes), _MOST_DESIGNS):
@@ -234,7 +234,7 @@ def in_loop(loop: Loop, passes: list[Pass], given: Design | None, classes: int =
                 yield found
 
 
-def follow(loop: Loop, design: Design, weights: Weights, passes: list[Pass]) -> Trajectory | None:
+def follow(loop: Loop, design: TrainingSet, weights: Weights, passes: list[Pass]) -> Trajectory | None:
     size = (design.X.shape[1] + weights.has_intercept) * (weights.softmax.sets if weights.softmax else 1)
     kept, starts, ends = [], [], []
     for each in passes:
@@ -270,7 +270,7 @@ def changing_variables(passes: list[Pass]) -> list[str]:
     return found
 
 
-def _weights(start: Snapshot, changing: list[str], design: Design) -> Iterator[Weights]:
+def _weights(start: Snapshot, changing: list[str], design: TrainingSet) -> Iterator[Weights]:
     features = design.X.shape[1]
     scalars = [key for key in changing if start[key].size == 1]
     # An intercept that never moves is a fault to see, so constants are candidates too.
@@ -304,7 +304,7 @@ def _one_against_the_rest(start: Snapshot, key: str, features: int) -> Iterator[
             yield Weights((key,), False, False, classes)
 
 
-def _softmax_weights(start: Snapshot, changing: list[str], design: Design, number: int) -> Iterator[Weights]:
+def _softmax_weights(start: Snapshot, changing: list[str], design: TrainingSet, number: int) -> Iterator[Weights]:
     features, is_last = design.X.shape[1], design.ones == "last"
     for key, reference, by_class in product(changing, (None, 0, -1), (False, True)):
         classes = Classes(number, reference)
@@ -322,7 +322,7 @@ def _ever_differ(intercepts: Array, changes: bool) -> bool:
     return changes or bool(np.ptp(intercepts) and (intercepts % 1).any())
 
 
-def _designs(first: Pass, given: Design | None, classes: int) -> Iterator[Design]:
+def _designs(first: Pass, given: TrainingSet | None, classes: int) -> Iterator[TrainingSet]:
     """The data as they were given, then as any variables hold them: rescaled, split or relabelled."""
     values = [*first.after.values(), *first.before.values(), *(write.value for write in first.writes[:200])]
     labels = [y for value in values if (y := as_labels(value, classes)) is not None]
@@ -339,7 +339,7 @@ def _designs(first: Pass, given: Design | None, classes: int) -> Iterator[Design
     # A single column is more often a result than a feature, so it comes last.
     for matrix, y in sorted(pairs, key=lambda pair: pair[0].shape[1] == 1 and (not given or given.X.shape[1] > 1)):
         X, ones = _without_ones(matrix)
-        design = Design(X, y, ones)
+        design = TrainingSet(X, y, ones)
         key = (X.tobytes(), design.y.tobytes())
         if key not in found and X.size and np.isfinite(X).all() and np.ptp(X, axis=0).any():
             found.add(key)

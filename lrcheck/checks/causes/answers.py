@@ -20,7 +20,7 @@ from lrcheck.model.objective import Objective
 from lrcheck.reference.optimum import find_optimum
 
 
-class Setting(StrEnum):
+class Difficulty(StrEnum):
     """Where a fit is tried, in the words that its finding uses."""
 
     GENTLE = ""
@@ -32,7 +32,7 @@ class Setting(StrEnum):
     HARSH = " on ill-conditioned data"
 
 
-def explain(part: Solver, case: Case, goal: Target, tol: float, setting: Setting, stops_early: bool) -> Cause:
+def explain(part: Solver, case: Case, goal: Target, tol: float, setting: Difficulty, stops_early: bool) -> Cause:
     answer = part.solve(case)
     w = answer.w
     if not np.isfinite(w).all():
@@ -41,7 +41,7 @@ def explain(part: Solver, case: Case, goal: Target, tol: float, setting: Setting
     if part.reader and (found := known_fault(part, case, goal, tol, setting)):
         return found
     excess, gap, repeatable = goal.excess(w), w - goal.w, np.array_equal(part.value(case), w)
-    if diverges(answer, goal) or (setting != Setting.GENTLE and oscillates(answer, goal)):
+    if diverges(answer, goal) or (setting != Difficulty.GENTLE and oscillates(answer, goal)):
         return unstable(part, setting, f"returns a loss {excess:.3g} per row above the optimum")
     if not repeatable and not (part.rule and not part.rule.trajectory.batches):
         return cause("stops-early.noisy", setting=setting, excess=excess)
@@ -51,13 +51,15 @@ def explain(part: Solver, case: Case, goal: Target, tol: float, setting: Setting
     return UNEXPLAINED
 
 
-def known_fault(part: Solver, case: Case, goal: Target, tol: float, setting: Setting = Setting.GENTLE) -> Cause | None:
+def known_fault(
+    part: Solver, case: Case, goal: Target, tol: float, setting: Difficulty = Difficulty.GENTLE
+) -> Cause | None:
     """One that reproduces the answer."""
     answer = part.solve(case)
     w = answer.w
     if not np.isfinite(w).all():
         return None
-    found = slip(case, goal, w, tol) or (_other_objective(case, w) if setting == Setting.GENTLE else None)
+    found = slip(case, goal, w, tol) or (_other_objective(case, w) if setting == Difficulty.GENTLE else None)
     if found or answer.ran_out or not np.array_equal(part.value(case), w):
         return found
     return _ignored_rows(part, case, w)
@@ -89,8 +91,8 @@ def bound_reached(w: Array, goal: Target) -> float | None:
     return limit if 1 <= limit == round(limit, 1) and np.abs(goal.w).max() > 1.01 * limit else None
 
 
-def unstable(part: Solver, setting: Setting, outcome: str) -> Cause:
-    if part.rule.method == "newton" if part.rule else setting == Setting.LEVERAGE:
+def unstable(part: Solver, setting: Difficulty, outcome: str) -> Cause:
+    if part.rule.method == "newton" if part.rule else setting == Difficulty.LEVERAGE:
         return cause("overshoot.newton", setting=setting, outcome=outcome)
     return cause("unstable-fit.diverges", setting=setting, outcome=outcome)
 

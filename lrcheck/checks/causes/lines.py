@@ -26,7 +26,7 @@ _LINES, _SECONDS = 20_000, 2.0
 _OF_A_SIZE = ("**", "square", "abs", "norm", "power")
 
 
-class Sample(NamedTuple):
+class TracedCall(NamedTuple):
     """One call, or one update: what its lines wrote, and what it should and did come to."""
 
     case: Case
@@ -35,7 +35,7 @@ class Sample(NamedTuple):
     wrong: Array
 
 
-def first_wrong_line(samples: list[Sample], why: Cause) -> Site | None:
+def first_wrong_line(samples: list[TracedCall], why: Cause) -> Site | None:
     stages = [_stages(sample, why) for sample in samples]
     written = [series(sample.writes) for sample in samples]
     rows = samples[0].case.n
@@ -52,7 +52,7 @@ def first_wrong_line(samples: list[Sample], why: Cause) -> Site | None:
 
 
 def _readings(
-    samples: list[Sample], written: list[tuple[Array, Array]], stages: list[Hashable]
+    samples: list[TracedCall], written: list[tuple[Array, Array]], stages: list[Hashable]
 ) -> Iterator[tuple[Array, Hashable]]:
     """What a line's values would be at each stage: as they stand, or carried on to the result by right steps."""
     for view in (0, 1):
@@ -83,7 +83,7 @@ def series(writes: list[Write]) -> dict[Site, tuple[Array, Array]]:
     return {site: (each[-1], np.concatenate(each)) for site, each in values.items()}
 
 
-def _stages(sample: Sample, why: Cause) -> dict[Hashable, tuple[Array, Array]]:
+def _stages(sample: TracedCall, why: Cause) -> dict[Hashable, tuple[Array, Array]]:
     """The right and the wrong value of each step of the computation."""
     case, right, wrong = sample.case, sample.right, sample.wrong
     stages: dict[Hashable, tuple[Array, Array]] = {"result": (right, wrong)}
@@ -123,7 +123,9 @@ def locate(part: Derivative, case: Case, why: Cause) -> Place | None:
     with suppress(Misbehaviour):
         if site is None and not part.is_lawful:
             cases = part.probes(FEW_ROWS, 4, 3)
-            samples = [Sample(c, writes_of(part, c), truth(part.kind, c.likelihood, c.w), part.value(c)) for c in cases]
+            samples = [
+                TracedCall(c, writes_of(part, c), truth(part.kind, c.likelihood, c.w), part.value(c)) for c in cases
+            ]
             site = first_wrong_line(samples, why)
     site = site or _result_line(part, case)
     return site.place if site else part.plan.routine.place

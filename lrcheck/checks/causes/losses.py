@@ -132,7 +132,7 @@ def wrong_loss(trajectory: Trajectory, routine: Routine, class_ratio: float) -> 
                 if _misfit(values, _values(formula, cases)) < 1e-7:
                     right = _values(padded(0.0, classes), cases)
                     samples = [
-                        lines.Sample(case, each.writes, np.array(good), np.array(bad))
+                        lines.TracedCall(case, each.writes, np.array(good), np.array(bad))
                         for case, each, good, bad in zip(cases, trajectory.passes, right, values)
                     ]
                     blamed = lines.first_wrong_line(samples[-4:], formula.cause) or site

@@ -22,7 +22,7 @@ def located(why: Cause, trajectory: Trajectory) -> Cause:
     trajectory = trajectory.fully_written()
     slopes, moves = rules.downhill(trajectory), trajectory.moves
     samples = [
-        lines.Sample(case_of(trajectory, A, y, w), each.writes, slope, move)
+        lines.TracedCall(case_of(trajectory, A, y, w), each.writes, slope, move)
         for (A, y), w, each, slope, move in zip(trajectory.data(), trajectory.before, trajectory.passes, slopes, moves)
     ]
     if why == cause("wrong-link.link", name=HARD_LABELS):  # a predict is right to give them, and the loop wrong to ask

@@ -25,6 +25,7 @@ from lrcheck.usercode.watching import Pass
 
 _UPDATES_EXPLAINED = 7
 _MOST_TRAJECTORIES = 4
+_STILL = "not at all"
 _ODD = "by something other than its gradient"
 
 
@@ -153,7 +154,7 @@ def _wrong_entries(trajectory: Trajectory) -> Cause | None:
     if are_alike and not is_clipped and trajectory.feeds_the_logits and np.ptp(np.sign(slopes[:, 1:]), axis=1).any():
         return cause("broadcasting.together")  # though their slopes differ even in sign
     accounts = [_entry_account(trajectory, slopes, entry) for entry in range(size)]
-    if "not at all" in accounts and not trajectory.feeds_the_logits:
+    if _STILL in accounts and not trajectory.feeds_the_logits:
         return None  # any constant looks like a weight that never moves
     right = accounts.count(None)
     # Slopes that go their own way may have a penalty that we do not know, but an intercept has none.
@@ -177,7 +178,7 @@ def _entry_account(trajectory: Trajectory, slopes: Array, entry: int) -> str | N
     """How one weight moves, if not down its own slope."""
     move, w = trajectory.moves[:, entry], trajectory.before[:, entry]
     if not move.any():
-        return "not at all"
+        return _STILL
     for source in sorted(range(slopes.shape[1]), key=lambda source: source != entry):
         for terms in (slopes[:, [source]], np.c_[slopes[:, source], w]):
             shares = np.linalg.lstsq(terms, move)[0]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from lrcheck.checks import families, promises
-from lrcheck.checks.causes.answers import Setting
+from lrcheck.checks.causes.answers import Difficulty
 from lrcheck.checks.families import CaseFamily
 from lrcheck.checks.parts import DERIVATIVES, Solver
 from lrcheck.checks.probes import MORE_ROWS, fit_probes, training_probe
@@ -61,34 +61,34 @@ def _of_its_loop(part: Solver) -> Iterator[Property]:
 def _of_its_optimum(part: Solver, harsh: bool, own_data: CaseFamily | None) -> Iterator[Property]:
     each = partial(_of_answers, shrinks=FIT_SHRINKS if part.declared else 0)
 
-    def optimal(name: str, judge: Judge, family: CaseFamily, setting: Setting) -> Property:
+    def optimal(name: str, judge: Judge, family: CaseFamily, setting: Difficulty) -> Property:
         return each(name, judge, partial(optimality.why_not_optimal, setting=setting), family, setting=setting)
 
     gentle, few = families.GENTLE, families.FEW_GENTLE
     if part.beside or not part.declared:  # a file may hold many slow loops
         gentle, few = gentle.without_search(), few.without_search()
-    yield optimal("is_optimal", optimality.is_optimal_where_easy, gentle, Setting.GENTLE)
+    yield optimal("is_optimal", optimality.is_optimal_where_easy, gentle, Difficulty.GENTLE)
     if part.beside:
         return
-    yield optimal("on_many_rows", optimality.is_optimal_where_easy, families.MANY_ROWS, Setting.MANY_ROWS)
-    yield optimal("on_unscaled_data", optimality.is_optimal, families.UNSCALED, Setting.UNSCALED)
-    yield optimal("is_stable_on_wild_scales", optimality.is_stable, families.WILD_SCALES, Setting.WILD)
+    yield optimal("on_many_rows", optimality.is_optimal_where_easy, families.MANY_ROWS, Difficulty.MANY_ROWS)
+    yield optimal("on_unscaled_data", optimality.is_optimal, families.UNSCALED, Difficulty.UNSCALED)
+    yield optimal("is_stable_on_wild_scales", optimality.is_stable, families.WILD_SCALES, Difficulty.WILD)
     if not part.classes and (part.declared or part.rule is None or part.rule.method == "newton"):
-        yield optimal("is_stable_with_leverage", optimality.is_stable, families.LEVERAGE, Setting.LEVERAGE)
+        yield optimal("is_stable_with_leverage", optimality.is_stable, families.LEVERAGE, Difficulty.LEVERAGE)
     if own_data and not part.classes:
         judge = partial(input_types.in_its_own_type, optimality.is_optimal)
-        yield optimal("on_your_data", judge, own_data, Setting.OWN_DATA)
+        yield optimal("on_your_data", judge, own_data, Difficulty.OWN_DATA)
     if harsh:
-        on_harsh_data = optimal("on_harsh_data", optimality.is_optimal, families.HARSH, Setting.HARSH)
+        on_harsh_data = optimal("on_harsh_data", optimality.is_optimal, families.HARSH, Difficulty.HARSH)
         yield on_harsh_data._replace(hardness=optimality.conditioning)
-    invariant = partial(each, family=few, setting=Setting.UNSCALED)
+    invariant = partial(each, family=few, setting=Difficulty.UNSCALED)
     yield invariant("ignores_row_order", optimality.ignores_row_order, because("not-invariant.order"))
     yield invariant("follows_units", optimality.follows_units, because("not-invariant.units"))
     if not part.classes:
         yield invariant("mirrors_label_flips", optimality.mirrors_label_flips, because("not-invariant.labels"))
     if harsh and not part.classes:
         why = because("peer-mismatch.peers")
-        yield each("agrees_with_peers", optimality.agrees_with_peers, why, families.HARSH, setting=Setting.HARSH)
+        yield each("agrees_with_peers", optimality.agrees_with_peers, why, families.HARSH, setting=Difficulty.HARSH)
 
 
 def _with_sample_weights(part: Solver) -> Iterator[Property]:

@@ -12,7 +12,7 @@ from lrcheck import fitting
 from lrcheck.checks import promises, targets
 from lrcheck.checks.cases import Case, Moot, Unjudged
 from lrcheck.checks.causes import answers
-from lrcheck.checks.causes.answers import Setting
+from lrcheck.checks.causes.answers import Difficulty
 from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.checks.parts import Answer, Misbehaviour, Solver
 from lrcheck.checks.targets import Target
@@ -75,7 +75,7 @@ def why_not_near(trial: Trial, part: Solver, failures: list[Case]) -> Cause:
     case = failures[-1]
     goal = targets.target(case, trial.standard(part))
     excess = goal.excess(part.value(case))
-    return _other_convention(trial, part) or cause("stops-early.noisy", setting=Setting.MANY_ROWS, excess=excess)
+    return _other_convention(trial, part) or cause("stops-early.noisy", setting=Difficulty.MANY_ROWS, excess=excess)
 
 
 def _is_only_slow(trial: Trial, part: Solver, answer: Answer, goal: Target) -> bool:
@@ -139,8 +139,8 @@ def is_stable(trial: Trial, part: Solver, case: Case) -> str | None:
     return None
 
 
-def why_not_optimal(trial: Trial, part: Solver, failures: list[Case], setting: Setting) -> Cause:
-    failing = [case for case in part.fit_probes if setting == Setting.GENTLE and is_optimal(trial, part, case)]
+def why_not_optimal(trial: Trial, part: Solver, failures: list[Case], setting: Difficulty) -> Cause:
+    failing = [case for case in part.fit_probes if setting == Difficulty.GENTLE and is_optimal(trial, part, case)]
     if failing and (found := _other_convention(trial, part)):
         return found
     case = [*failing, failures[-1]][0]

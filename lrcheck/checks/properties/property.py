@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from lrcheck.checks.cases import Case
-from lrcheck.checks.causes.answers import Setting
+from lrcheck.checks.causes.answers import Difficulty
 from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.checks.families import CaseFamily
 from lrcheck.checks.parts import Part
@@ -30,7 +30,7 @@ class Property(NamedTuple):
     confirms: bool = False  # a second opinion, which even a fragile part would spoil
     relies_on: tuple[str, ...] = ()  # the kinds of companion whose faults would show here too
     hardness: Callable[[Trial, Any, Case], float] | None = None  # what Hypothesis steers towards
-    setting: Setting | None = None  # for the answer of a fit
+    setting: Difficulty | None = None  # for the answer of a fit
 
 
 class Check(NamedTuple):

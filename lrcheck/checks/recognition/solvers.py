@@ -21,7 +21,7 @@ from lrcheck.usercode import guessing
 from lrcheck.usercode.classes import Classes
 from lrcheck.usercode.plans import Plan
 from lrcheck.usercode.roles import Role
-from lrcheck.usercode.routines import Outcome
+from lrcheck.usercode.routines import CallResult
 from lrcheck.usercode.trajectories import changing_variables
 from lrcheck.usercode.values import numbers
 from lrcheck.usercode.watching import Limit
@@ -139,7 +139,7 @@ def answer_readers(solver: Solver) -> Iterator[Solver]:
     """The solver with each way of reading its answer, the documented ones first."""
     plan, case = solver.plan, solver.fit_probes[0]
 
-    def train() -> Outcome:
+    def train() -> CallResult:
         return plan.call(case)
 
     outcome = guarded(
@@ -167,7 +167,7 @@ def _readers(plan: Plan, found: Outputs, shape: tuple[int, ...]) -> list[Reader]
     return readers(found, shape, "last" if plan.intercept == "separate" else plan.intercept, plan.classes)
 
 
-def _may_predict(method: str, plan: Plan, outcome: Outcome, size: int) -> bool:
+def _may_predict(method: str, plan: Plan, outcome: CallResult, size: int) -> bool:
     """On two classes it must. On more it need not, and its predictions show no reference class."""
     if plan.classes is None:
         return True
@@ -176,7 +176,7 @@ def _may_predict(method: str, plan: Plan, outcome: Outcome, size: int) -> bool:
     return False
 
 
-def _weights_from_predictions(method: str, plan: Plan, outcome: Outcome, size: int) -> Array:
+def _weights_from_predictions(method: str, plan: Plan, outcome: CallResult, size: int) -> Array:
     """For a model, such as a pipeline, whose own weights are not in the units of X."""
     classes = plan.classes.number if plan.classes else 2
     width = size // classes if plan.classes else size

@@ -1,0 +1,31 @@
+from . import datasets as datasets
+from . import strategies as strategies
+from . import testing as testing
+from .bench.suite import benchmark_suite as benchmark_suite
+from .checks.checking import check as check
+from .checks.checking import replay as replay
+from .checks.loading import load as load
+from .checks.report import Finding as Finding
+from .checks.report import Report as Report
+from .comparison import Comparison as Comparison
+from .comparison import compare as compare
+from .diagnosis.diagnosing import diagnose as diagnose
+from .diagnosis.diagnosing import sweep as sweep
+from .diagnosis.report import Diagnosis as Diagnosis
+from .diagnosis.report import Sweep as Sweep
+from .diagnosis.verdicts import StopVerdict as StopVerdict
+from .diagnosis.verdicts import Verdict as Verdict
+from .estimator import LogisticRegression as LogisticRegression
+from .fitting import ConvergenceWarning as ConvergenceWarning
+from .fitting import Fit as Fit
+from .fitting import fit as fit
+from .results import InputError as InputError
+from .runs.report import Run as Run
+from .runs.report import Runs as Runs
+from .runs.watching import watch as watch
+from .runs.watching import watch_file as watch_file
+from .solvers.run import Status as Status
+from .tables.dataset import Dataset as Dataset
+from .tables.dataset import read_table as read_table
+
+__version__: str
