@@ -390,3 +390,62 @@ class Model:
 
 def test_an_unknown_rule_is_not_blamed_under_swapped_arguments(check):
     assert check(loop("w = w - np.linalg.solve(X.T @ X / 4, X.T @ (sigmoid(X @ w) - y))")).sound
+
+
+def test_a_sum_over_the_rows_at_zero_is_no_training(check):
+    report = check("""\
+import numpy as np
+def descend(w1, w2, b, X_train, y_train, learning_rate):
+    slopes, lift = np.zeros(2), 0.0
+    for i in range(len(y_train)):
+        error = 1 / (1 + np.exp(-X_train[i] @ [w1, w2] - b)) - y_train[i]
+        slopes += error * X_train[i]
+        lift += error
+    return w1 - learning_rate * slopes[0], w2 - learning_rate * slopes[1], b - learning_rate * lift
+X_train = np.random.default_rng(0).normal(size=(40, 2))
+y_train = 1.0 * (X_train[:, 0] + np.sin(np.arange(40)) > 0)
+w1 = w2 = b = 0
+for epoch in range(200):
+    w1, w2, b = descend(w1, w2, b, X_train, y_train, 0.01)
+""")
+    assert report.sound
+
+
+def test_the_gradient_of_the_likelihood_is_no_update(check):
+    report = check("""\
+import numpy as np
+class Model:
+    def __init__(self, theta, step_size=0.2):
+        self.theta, self.step_size = theta, step_size
+    def first_derivative(self, x, y):
+        return x.T @ (y - 1 / (1 + np.exp(-x @ self.theta)))
+    def climb(self, x, y):
+        self.theta = self.theta + self.step_size * self.first_derivative(x, y)
+""")
+    assert report.sound
+
+
+def test_a_right_sigmoid_is_not_blamed_for_absent_labels(check):
+    (finding,) = wrong(
+        check("""\
+import numpy as np
+def sigmoid(z):
+    return 1 / (1 + np.exp(-z))
+def gradient(theta, X, y):
+    return X.T @ sigmoid(X @ theta) / y.size
+""")
+    )
+    assert (finding.code, finding.line) == ("label-coding", 5)
+
+
+def test_an_unnamed_size_may_be_the_number_of_features(check):
+    report = check("""\
+import numpy as np
+class Model:
+    def __init__(self, size):
+        self.weight = np.zeros(size, np.longfloat)
+    def fit(self, X, y, lr=0.1):
+        for _ in range(100):
+            self.weight = self.weight - lr * X.T @ (1 / (1 + np.exp(-X @ self.weight)) - y) / len(y)
+""")
+    assert report.sound

@@ -197,11 +197,15 @@ class Guesser:
 
     def _completions(self, unknown: list[Slot], missing: tuple[Role, ...]) -> Iterator[dict[Slot, Fill]]:
         """The missing data in every order, and a number in each slot that is left."""
-        guesses = (Fill(Role.CONSTANT, value=0.1, invented=True), Fill(Role.ROWS, invented=True))
+        guesses = (
+            Fill(Role.CONSTANT, value=0.1, invented=True),
+            Fill(Role.ROWS, invented=True),
+            Fill(Role.WIDTH, value=0, invented=True),
+        )
         for chosen in permutations(unknown, len(missing)):
             data = {slot: Fill(role, value=0 if role == Role.FEATURE else None) for slot, role in zip(chosen, missing)}
             rest = [slot for slot in unknown if slot not in data]
-            for fills in islice(product(guesses, repeat=len(rest)), 8):
+            for fills in islice(product(guesses, repeat=len(rest)), len(guesses) ** 2):
                 yield data | dict(zip(rest, fills))
 
     def _options(self, slot: Slot, default: Any, seen: dict[Slot, Any], sample: Sample | None) -> list[Fill]:

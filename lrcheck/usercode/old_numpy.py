@@ -16,13 +16,15 @@ _ALIASES: dict[str, Any] = {
     "asfarray": lambda values, dtype=float: np.asarray(values, dtype),
     "asscalar": lambda array: array.item(),
     "float": float, "int": int, "object": object, "str": str, "float_": np.float64,
+    "longfloat": np.longdouble, "unicode": str, "unicode_": np.str_, "string_": np.bytes_,
+    "complex": complex, "complex_": np.complex128, "cfloat": np.complex128, "PZERO": 0.0, "NZERO": -0.0,
     "Inf": np.inf, "Infinity": np.inf, "infty": np.inf, "PINF": np.inf, "NINF": -np.inf, "NaN": np.nan, "NAN": np.nan,
     "product": np.prod, "cumproduct": np.cumprod, "round_": np.round, "alltrue": np.all, "sometrue": np.any,
     "trapz": np.trapezoid, "row_stack": np.vstack, "in1d": np.isin, "math": math,
 }  # fmt: skip
 REMOVED = {name: value for name, value in _ALIASES.items() if name not in vars(np)}
 # `from numpy import *` never exported the aliases of Python's own names.
-STARRED = {name: value for name, value in REMOVED.items() if not isinstance(value, type) or name == "float_"}
+STARRED = {name: value for name, value in REMOVED.items() if not isinstance(value, type) or value.__module__ == "numpy"}
 
 
 def aliases_supplied() -> AbstractContextManager[None]:

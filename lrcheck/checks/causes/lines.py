@@ -44,11 +44,17 @@ def first_wrong_line(samples: list[TracedCall], why: Cause) -> Site | None:
             continue
         if why.code == "broadcasting" and rows > 1 and written[0][site][0].size == rows**2:
             return site
+        if _are_true_probabilities(written[-1][site][1], samples[-1].case):
+            continue  # they are the residuals too, if the labels are left out
         for values, stage in _readings(samples, [each[site] for each in written], list(stages[0])):
             right, wrong = (np.concatenate([np.ravel(each[stage][side]) for each in stages]) for side in (0, 1))
             if proportional(values, wrong) and not proportional(values, right):
                 return site
     return None
+
+
+def _are_true_probabilities(values: Array, case: Case) -> bool:
+    return not case.classes and values.size == case.n and np.allclose(values, sigmoid(case.X @ case.w), atol=0)
 
 
 def _readings(

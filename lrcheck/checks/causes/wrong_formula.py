@@ -42,6 +42,8 @@ def in_updates(candidates: list[Trajectory], names: Set[str]) -> Cause | None:
     """What the moves of the weights show by themselves. `names` are those that the code uses."""
     whole = [] if _may_shrink_to_zero(candidates, names) else _telling(candidates)
     sampled = [each.readable() for trajectory in whole for each in trajectory.samplings()][:_MOST_TRAJECTORIES]
+    if any(map(_adds_up_a_gradient, sampled)):
+        return None
     accounts = [_wrong_formula, _other_labels, _extra_term, _wrong_hessian, _wrong_entries, _other_factor, _uphill]
     for explain in [_wrong_formula] if any(each.weights.softmax for each in whole) else accounts:
         for trajectory in [*whole, *sampled]:
@@ -53,6 +55,14 @@ def in_updates(candidates: list[Trajectory], names: Set[str]) -> Cause | None:
 def _telling(candidates: list[Trajectory]) -> list[Trajectory]:
     """One number's path fits too many formulas."""
     return [each.readable() for each in candidates[:_MOST_TRAJECTORIES] if each.before.shape[1] > 1]
+
+
+def _adds_up_a_gradient(trajectory: Trajectory) -> bool:
+    """A sum over the rows, at weights of zero, grows just as weights would that follow the sign of p - y."""
+    if trajectory.feeds_the_logits or trajectory.weights.softmax:
+        return False
+    rule = rules.descent(trajectory, lambda A, y, w: rules.true_gradient(A, y, 0 * w))
+    return bool(rule and rule.exact)
 
 
 def _may_shrink_to_zero(candidates: list[Trajectory], names: Set[str]) -> bool:

@@ -131,6 +131,8 @@ def _classified(
         candidates = [
             Derivative(kind, name, plan, declared, reader=each) for each in _readers(kind, plan, first, declared)
         ]
+        if kind == "update":  # minus a gradient passes for an update under a ridge
+            candidates = [each for each in candidates if used.isdisjoint(each.reader.keys)]
         if lawful := next(filter(None, map(_lawful, candidates)), None):
             right.append(lawful)
             used |= set(lawful.reader.keys)
