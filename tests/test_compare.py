@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from racers import least_squares, newton
 from shell import parsed, run
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -17,18 +18,6 @@ from lrcheck.bench.files import entrants_in
 
 X, y = problems.make(400, 3, "heavy")
 EXACT = {"tol": 1e-10, "solver": "newton-cholesky"}
-
-
-def newton(X, y, max_iter=30):
-    w = np.zeros(X.shape[1])
-    for _ in range(max_iter):
-        p = 1 / (1 + np.exp(-X @ w))
-        w -= np.linalg.solve((X.T * (p * (1 - p))) @ X, X.T @ (p - y))
-    return w
-
-
-def least_squares(X, y):
-    return np.linalg.lstsq(X, y)[0]
 
 
 class Descent:

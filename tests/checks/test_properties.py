@@ -19,7 +19,7 @@ from lrcheck.checks.properties import catalogue, for_functions, for_solvers
 from lrcheck.testing import parametrize_with_checks
 
 RUN = {} if settings().derandomize else {"examples": settings().max_examples, "seed": secrets.randbits(32)}
-MANUAL = Path(__file__).parents[1] / "docs/checking.md"
+MANUAL = Path(__file__).parents[2] / "docs/checking.md"
 RIDGES = [{}, {"l2": 0.7}, {"l2": 3.0, "penalize_intercept": True}]
 
 

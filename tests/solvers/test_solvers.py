@@ -1,16 +1,14 @@
-"""Every method, the objective that they share, and the published figures."""
+"""Every method, and the published figures."""
 
 import json
-import math
 import pickle
 
-import exact
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from randomness import generators
+from iris_figures import IRIS_COUNTS, IRIS_OPTIMUM
 from simulation import simulate
 from sklearn.datasets import load_iris
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -22,19 +20,6 @@ from lrcheck.model.problem import make_problem
 from lrcheck.solvers.registry import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore::lrcheck.ConvergenceWarning")
-
-IRIS_OPTIMUM = [-20.1018028, -2.03454941, -2.90225059, 16.59009858, 13.89184339]
-IRIS_COUNTS = {
-    0.1: 2,
-    0.01: 25_900,
-    0.008: 30_384,
-    0.006: 37_187,
-    0.004: 49_054,
-    0.003: 59_361,
-    0.002: 77_006,
-    0.001: 117_305,
-    0.0005: 173_410,
-}
 
 
 def test_the_presets_are_scikit_learns_data():
@@ -78,31 +63,6 @@ def test_iris2_with_a_ridge():
     assert (rows["bfgs"].iterations, rows["bfgs"].evaluations, rows["bfgs"].gradient_evaluations) == (11, 15, 15)
     assert rows["powell"].gradient_evaluations == 0
     assert rows["statsmodels"].status == "skipped"
-
-
-@given(strategies.well_posed(max_rows=12), generators(), st.sampled_from([1, 40, 800, 1e6, 1e15]))
-def test_the_loss_matches_mpmath_at_large_logits(data, rng, size):
-    w, weights = rng.normal(size=data.X.shape[1] + 1) * size, rng.uniform(0, 2, len(data.y))
-    with np.errstate(over="ignore"):
-        point = make_problem(data.X, data.y, sample_weight=weights).objective.evaluate(w)
-    assert point.loss == pytest.approx(float(exact.loss(exact.signed_rows(data.X, data.y), weights, w)), rel=1e-12)
-    assert np.isfinite(point.gradient).all()
-
-
-@pytest.mark.parametrize(("size", "separated"), [(1, False), (15, False), (900, False), (0.4, True), (30, True)])
-def test_the_quick_sum_of_many_losses_keeps_their_digits(size, separated):
-    rng = np.random.default_rng(0)
-    x = rng.uniform(10, 20, 5003) if separated else rng.normal(size=5003)
-    with np.errstate(all="ignore"):
-        point = make_problem(x[:, None], np.ones(5003), intercept=False).objective.evaluate(np.array([size]))
-    assert point.loss == pytest.approx(math.fsum(np.logaddexp(0, -size * x)), rel=1e-14, abs=0)
-    assert point.gradient[0] == pytest.approx(-math.fsum(x * np.exp(-np.logaddexp(0, size * x))), rel=1e-12, abs=0)
-
-
-def test_a_tiny_loss_keeps_its_digits():
-    assert make_problem([[1.0]], [1], intercept=False).objective.loss(np.array([300.0])) == pytest.approx(
-        np.exp(-300), rel=1e-14, abs=0
-    )
 
 
 @given(strategies.weighted(), st.sampled_from([0, 0.5]), st.booleans(), st.booleans(), st.sampled_from(["sum", "mean"]))

@@ -1,6 +1,6 @@
 """Gradient descent as a plain loop that shares no code with the package, and an audit of `diagnose` by it.
 
-python tests/simulation.py 0 2000      # audit the random problems with these seeds
+python tests/support/simulation.py 0 2000      # audit the random problems with these seeds
 """
 
 import sys

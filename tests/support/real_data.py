@@ -1,6 +1,6 @@
 """Real, unscaled data that scikit-learn and statsmodels ship, and an audit of `diagnose` on them by a plain loop.
 
-python tests/real_data.py      # counts and distances between the two thresholds, then the advised steps
+python tests/support/real_data.py      # counts and distances between the two thresholds, then the advised steps
 """
 
 from collections import Counter

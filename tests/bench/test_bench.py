@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from asv_runner.discovery import disc_benchmarks
+from racers import least_squares, newton
 from sklearn.linear_model import LogisticRegression
-from test_compare import least_squares, newton
 
 import lrcheck
 from lrcheck.bench import answers, problems, timing
@@ -17,7 +17,7 @@ from lrcheck.bench.__main__ import main
 from lrcheck.bench.entrants import Entrant
 from lrcheck.bench.race import Race
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 SMALL = "300x6:heavy"
 
 
@@ -107,7 +107,7 @@ def test_results_that_the_first_release_stored_still_belong_to_a_benchmark(monke
     """asv shows a stored result only if its benchmark keeps its name, version and parameters."""
     monkeypatch.syspath_prepend(ROOT)
     present = {each.name: each for each in disc_benchmarks("benchmarks")}
-    for name, old in json.loads((ROOT / "tests/released_benchmarks.json").read_text()).items():
+    for name, old in json.loads((ROOT / "tests/bench/released_benchmarks.json").read_text()).items():
         new = present[name]
         assert (new.version, new.param_names, new.unit) == (old["version"], old["param_names"], old["unit"])
         assert all(set(before) <= set(now) for before, now in zip(old["params"], new.params))

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from iris_figures import IRIS_COUNTS
 from randomness import generators
 from simulation import audit, random_setup, simulate
-from test_solvers import IRIS_COUNTS
 
 import lrcheck
 from lrcheck import strategies
