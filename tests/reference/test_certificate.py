@@ -10,7 +10,8 @@ from scipy.optimize import minimize
 
 from lrcheck import strategies
 from lrcheck.model.problem import make_problem
-from lrcheck.reference.certificate import NEAR, certify, certify_by_products
+from lrcheck.reference.certificate import NEAR, certify, certify_by_products, certify_whitened
+from lrcheck.reference.optimum import distance
 
 both_forms = pytest.mark.parametrize("form", [certify, certify_by_products])
 
@@ -35,11 +36,11 @@ def moved_by(standard_errors, objective, w, rng):
 
 @both_forms
 @given(strategies.well_posed(max_rows=16), generators(), st.sampled_from([1.1 * NEAR, 0.1, 30]))
-def test_the_optimum_is_accepted_and_a_point_too_far_from_it_is_not(form, data, rng, distance):
+def test_the_optimum_is_accepted_and_a_point_too_far_from_it_is_not(form, data, rng, away):
     objective = make_problem(data.X, data.y).objective
     w = exact.optimum(data.X, data.y, descended(objective))
     assert accepts(form, objective, w)
-    assert not accepts(form, objective, moved_by(distance, objective, w, rng))
+    assert not accepts(form, objective, moved_by(away, objective, w, rng))
 
 
 @both_forms
@@ -76,3 +77,19 @@ def test_two_rows_that_a_sample_misses_decide(labels, exists):
     X[5:7, 1], y[5:7] = 1, labels
     objective = make_problem(X, y).objective
     assert accepts(certify, objective, descended(objective)) == exists
+
+
+@given(strategies.well_posed(max_rows=16), generators())
+def test_a_better_basis_does_not_bring_a_far_point_near(data, rng):
+    objective = make_problem(data.X, data.y).objective
+    w, usable = exact.optimum(data.X, data.y, descended(objective)), np.ones(objective.size, bool)
+    assert certify_whitened(objective, w, usable)
+    assert not certify_whitened(objective, moved_by(1.1 * NEAR, objective, w, rng), usable)
+
+
+@given(strategies.well_posed(max_rows=16), generators(), st.sampled_from([1, 0.25, 1e-8]))
+def test_light_rows_bring_no_point_nearer(data, rng, weight):
+    objective = make_problem(data.X, data.y).objective
+    w = descended(objective)
+    light = make_problem(data.X, data.y, sample_weight=np.full(len(data.y), weight)).objective
+    assert distance(light, moved_by(0.1, objective, w, rng), w) == pytest.approx(0.1)

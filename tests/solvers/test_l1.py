@@ -12,6 +12,7 @@ import lrcheck
 from lrcheck import strategies
 from lrcheck.datasets import iris2
 from lrcheck.model.problem import make_problem
+from lrcheck.reference.optimum import distance
 from lrcheck.reference.sparse import settle_sparse
 from lrcheck.solvers.run import Evidence, SolverRun, Status
 
@@ -136,3 +137,16 @@ def test_unscaled_real_data_and_what_is_reported():
     assert [json.loads(fit.to_json())[key] for key in ("l1", "standard_errors")] == [1, None]
     assert lrcheck.fit(X, y, l1=1, max_iter=2).status == "max_iter"
     assert lrcheck.fit(X, np.ones(len(y)), l1=1).infinite == {"intercept": "+"}
+
+
+def test_a_move_within_the_same_signs_costs_only_its_curvature():
+    X, y = iris2(standardize=True)
+    objective, best = make_problem(X, y, l1=6).objective, lrcheck.fit(X, y, l1=6).weights
+    move = 1e-3 * best
+    assert distance(objective, best + move, best) == pytest.approx(np.sqrt(move @ objective.hessian(best) @ move))
+
+
+def test_used_copies_are_found_beside_copies_that_are_just_held_at_zero():
+    held, used = np.r_[1.0, -1.0, 0, 0], np.r_[0, 0, 5.0, -5.0]
+    fit = lrcheck.fit(np.c_[held, held, used, used], [1, 0, 1, 0], l1=1)
+    assert fit.status == "rank_deficient"

@@ -17,6 +17,7 @@ import lrcheck
 from lrcheck import strategies
 from lrcheck.datasets import iris, iris2
 from lrcheck.model.problem import make_problem
+from lrcheck.solvers.descent import rises
 from lrcheck.solvers.registry import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore::lrcheck.ConvergenceWarning")
@@ -243,3 +244,30 @@ def test_an_optimum_beyond_double_precision_is_called_flat():
     y = [1] * 17 + [0] * 17 + [1, 1, 1, 0, 0, 0]
     fit = lrcheck.fit(np.c_[np.eye(18)[groups][:, 1:], x], y)
     assert (fit.status, "too flat" in fit.message) == ("stalled", True)
+
+
+def test_a_loss_that_stands_still_has_not_risen():
+    assert rises(np.array([3.0, 3.0, np.nextafter(3.0, 4), 2.0, 2.001])).tolist() == [4]
+
+
+def test_two_columns_of_one_name_are_refused():
+    with pytest.raises(lrcheck.InputError, match="several columns named 'age'"):
+        lrcheck.fit(pd.DataFrame(np.eye(2), columns=["age", "age"]), [0, 1])
+
+
+@pytest.mark.parametrize("label", [np.inf, -np.inf])
+def test_an_infinite_label_is_no_class(label):
+    with pytest.raises(lrcheck.InputError, match="y"):
+        lrcheck.fit(np.arange(4.0)[:, None], [0, label, 0, label])
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        (np.ones((6, 1)), "(x2 is constant)"),
+        (np.arange(6.0)[:, None], "Columns x1 and x2 are linearly dependent:"),
+        (np.ones((6, 7)), "more weights (9) than rows"),
+    ],
+)
+def test_dependent_columns_get_their_cause(more, cause):
+    assert cause in lrcheck.fit(np.c_[np.arange(6.0), more], [0, 1, 0, 1, 1, 0]).message
