@@ -1,6 +1,7 @@
 """Files as people write them: what is found in them, what is said of their training, and at which line."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -449,3 +450,8 @@ class Model:
             self.weight = self.weight - lr * X.T @ (1 / (1 + np.exp(-X @ self.weight)) - y) / len(y)
 """)
     assert report.sound
+
+
+def test_a_loose_stop_is_named_in_a_loop_of_fixed_width():
+    report = lrcheck.check(**lrcheck.load(Path(__file__).parents[2] / "examples/train.py"))
+    assert (report.sound, report.findings[0].code) == (True, "stops-early")

@@ -45,7 +45,8 @@ def test_sums_over_many_blocks_take_in_every_row():
     X, y, w = rng.normal(size=(700_001, 8)), rng.integers(0, 2, 700_001), rng.normal(size=9)
     objective, A = make_problem(X, y).objective, np.c_[np.ones(len(y)), X]
     p = 1 / (1 + np.exp(-A @ w))
-    assert objective.summed(lambda block: np.array(block.rows)) == len(y)
+    for shared in (True, False):
+        assert objective.summed(lambda block: np.array(block.rows), shared) == len(y)
     assert objective.evaluate(w).gradient == pytest.approx(A.T @ (p - y), rel=1e-10)
     assert objective.hessian(w) == pytest.approx(A.T * (p * (1 - p)) @ A, rel=1e-9)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -140,9 +141,11 @@ def is_stable(trial: Trial, part: Solver, case: Case) -> str | None:
 
 
 def why_not_optimal(trial: Trial, part: Solver, failures: list[Case], setting: Difficulty) -> Cause:
-    failing = [case for case in part.fit_probes if setting == Difficulty.GENTLE and is_optimal(trial, part, case)]
-    if failing and (found := _other_convention(trial, part)):
-        return found
+    failing: list[Case] = []
+    with suppress(Misbehaviour, Unjudged):  # it may run only on data as wide as those that it failed on
+        failing = [case for case in part.fit_probes if setting == Difficulty.GENTLE and is_optimal(trial, part, case)]
+        if failing and (found := _other_convention(trial, part)):
+            return found
     case = [*failing, failures[-1]][0]
     goal = targets.target(case, trial.standard(part))
     return answers.explain(part, case, goal, trial.fit_tol, setting, trial.aim(part).stops_early)
