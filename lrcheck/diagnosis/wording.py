@@ -35,6 +35,8 @@ def story(outcome: Outcome) -> str:
     if outcome.verdict == Verdict.NO_OPTIMUM:
         sentences = [f"{opening}.", why, _stopping(outcome), *_on_separated_data(outcome)]
     elif isinstance(outcome, Hovering):
+        if outcome.verdict == Verdict.HOVERS and outcome.arrival and not outcome.has_arrived:
+            opening = f"{step} ends before it hovers"
         sentences = [f"{opening}.", why, *_hovering(outcome)]
     elif outcome.verdict != Verdict.CONVERGES:
         sentences = [f"{opening}.", why, _stopping(outcome)]

@@ -102,3 +102,9 @@ def test_separated_softmax_counts_the_rows_that_it_gets_wrong():
     found = lrcheck.diagnose(flowers, species, 0.0005, multiclass=True, max_iter=100, tol=0)
     chosen = (found.weights[:, 0] + np.asarray(flowers) @ found.weights[:, 1:].T).argmax(1)
     assert f"gets {np.count_nonzero(np.unique(species)[chosen] != species)} of 150 rows wrong" in found.reason
+
+
+@pytest.mark.parametrize(("updates", "opening"), [(5, "ends before it hovers."), (5000, "hovers.")])
+def test_the_first_sentence_says_whether_the_run_gets_there(updates, opening):
+    found = lrcheck.diagnose(X, y, 0.2, reduction="mean", batch_size=8, max_iter=updates)
+    assert found.reason.startswith(f"Step 0.2 {opening}")
