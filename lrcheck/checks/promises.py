@@ -28,6 +28,7 @@ SHUFFLES = 6
 NEAR_ENOUGH = 0.03  # of the loss that the optimum gains on zero weights
 _MORE_EFFORT = 100
 _ROUNDING = 1e-12  # a gap between two answers that the order of a sum may cause
+_NOISE = 1e-7  # and one that only chance does
 
 
 class Aim(NamedTuple):
@@ -152,7 +153,9 @@ def shuffled(case: Case, seed: int) -> Case:
 def _depends_on_row_order(part: Solver) -> bool:
     case = part.fit_probes[1]
     goal, w = target(case, PLAIN), part.value(case)
-    return goal.gap(w, part.value(shuffled(case, 0))) > max(goal.excess(w) / 1000, _ROUNDING)
+    # Under a heavy penalty the excess is large, however near the answer is to its own optimum.
+    slight = np.clip(goal.excess(w) / 1000, _ROUNDING, _NOISE)
+    return bool(goal.gap(w, part.value(shuffled(case, 0))) > slight)
 
 
 def noisy_cases(part: Solver) -> list[Case]:

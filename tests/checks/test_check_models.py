@@ -134,10 +134,14 @@ def test_an_early_stop_is_named_where_something_shows_it():
     assert codes(fit=two_iterations) == codes(estimator=LogisticRegression(tol=0.03)) == ["stops-early"]
 
 
-def test_a_stochastic_solver_is_held_to_a_neighbourhood():
-    report = lrcheck.check(estimator=SGDClassifier(loss="log_loss", alpha=0.1, random_state=0))
+@pytest.mark.parametrize("alpha", [0.1, 1.0])
+def test_a_stochastic_solver_is_held_to_a_neighbourhood(alpha):
+    report = lrcheck.check(estimator=SGDClassifier(loss="log_loss", alpha=alpha, random_state=0))
     report.assert_ok()
     assert report.properties["estimator_ends_near_the_optimum"].status == "passed"
+
+
+def test_a_stochastic_solver_of_another_loss_is_not_judged():
     assert lrcheck.check(estimator=SGDClassifier(loss="hinge", alpha=0.01, random_state=0)).sound is None
 
 

@@ -17,6 +17,7 @@ def with_probabilities(change):
 
 def forgets_a_contradicted_row(w, X, y):
     _, first, group = np.unique(X, axis=0, return_index=True, return_inverse=True)
+    group = group.ravel()
     is_lone_twin = (np.bincount(group)[group] == 2) & (y != y[first][group])
     return code.grad(w, X[~is_lone_twin], y[~is_lone_twin])
 
