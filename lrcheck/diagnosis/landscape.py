@@ -98,7 +98,7 @@ class Landscape:
         """The landscape that descent sees if symmetry keeps it out of every direction that repels."""
         assert self.optimum is not None
         values, vectors = np.linalg.eigh(self.objective.hessian(self.optimum))
-        stable = values * descent.step < descent.stable_below
+        stable = np.array([not descent.repels(value) for value in values])
         unstable = vectors[:, ~stable]
         across = self.objective.scores(unstable.T)
         if max(np.abs(self.objective.scores(unstable @ (w @ unstable))).max() for w in (start, self.optimum)) > 1e-13:

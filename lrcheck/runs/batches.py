@@ -30,10 +30,13 @@ def batchings(trajectory: Trajectory, choices: Iterable[Batches]) -> Iterator[Tr
             chosen = [index for index, rows in enumerate(batches) if rows is not None and len(rows) == size]
             rows = [each for each in batches if each is not None and len(each) == size]
             key = np.concatenate(rows).tobytes()
-            varies = any(not np.array_equal(each, rows[0]) for each in rows)
-            if size < len(trajectory.design.y) and 2 * count >= len(batches) and varies and key not in found:
+            if size < len(trajectory.design.y) and 2 * count >= len(batches) and vary(rows) and key not in found:
                 found.add(key)
                 yield replace(trajectory.only(np.array(chosen)), batches=rows)
+
+
+def vary(batches: list[Array]) -> bool:
+    return any(not np.array_equal(rows, batches[0]) for rows in batches)
 
 
 def rows_seen(trajectory: Trajectory) -> Iterator[Batches]:

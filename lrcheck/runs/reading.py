@@ -16,7 +16,7 @@ from lrcheck.checks.causes.words import Cause, cause
 from lrcheck.checks.watches import likely
 from lrcheck.model.arrays import Array
 from lrcheck.runs import terms
-from lrcheck.runs.batches import batchings, rows_seen
+from lrcheck.runs.batches import batchings, rows_seen, vary
 from lrcheck.runs.candidates import candidates, first_passes, is_computed_from
 from lrcheck.runs.fitting import rule_for
 from lrcheck.runs.record import SMALL_CELLS, WRITES_IN_A_PASS, Record
@@ -128,7 +128,7 @@ def why_unread(record: Record) -> str:
 def _is_a_misreading(trajectory: Trajectory, passes: list[Pass]) -> bool:
     """The same batch every time is a training set, taken for part of the table that it came from."""
     if batches := trajectory.batches:
-        return len(batches) > 1 and len(batches[0]) > 1 and all(np.array_equal(rows, batches[0]) for rows in batches)
+        return len(batches) > 1 and len(batches[0]) > 1 and not vary(batches)
     return _rests(trajectory, passes)
 
 

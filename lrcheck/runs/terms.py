@@ -24,9 +24,10 @@ class StepVariable(NamedTuple):
     reduction: str | None  # of the gradient that it multiplies; None for some other multiple
 
 
-def scalars(update: Pass) -> dict[str, float]:
-    """As the update found them. An argument of the function that updates counts too."""
-    values = {site.name.removesuffix(ARGUMENT): value for site, value in reversed(update.writes)} | update.before
+def scalars(record: Record) -> dict[str, float]:
+    """As the first update found them. An argument of the function that updates counts too."""
+    first = record.first[0]
+    values = {site.name.removesuffix(ARGUMENT): value for site, value in reversed(first.writes)} | first.before
     return {key: value.item() for key, value in values.items() if value.size == 1 and np.isfinite(value).all()}
 
 
@@ -58,7 +59,7 @@ def step_variable(rule: Rule, record: Record, place: Place) -> StepVariable | No
     steps = {"sum": abs(rule.step), "mean": abs(rule.step) * rule.trajectory.batch_size}
     if rule.method in ("adam", "rmsprop", "adagrad"):  # they divide the gradient's scale away
         del steps["mean"]
-    variables = {key: abs(value) for key, value in scalars(record.first[0]).items() if value}
+    variables = {key: abs(value) for key, value in scalars(record).items() if value}
     # A first update may move nothing, and a schedule has gone on by the time that one does.
     in_use = variables | (_written(rule.trajectory.passes[0]) if rule.steps is not None else {})
     named = {key for key in variables if Role.STEP in roles_for(last_word(key))}

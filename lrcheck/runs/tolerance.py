@@ -24,7 +24,7 @@ def tighter_tolerance(seen: Observed, outcome: Outcome) -> str:
     if needed is None or outcome.weights is None or (near := outcome.orbit.weights_at(needed)) is None:
         return ""
     source = seen.left_at.source if seen.left_at else ""
-    variables = sorted(terms.scalars(seen.reading.record.first[0]).items(), key=lambda pair: pair[0] not in source)
+    variables = sorted(terms.scalars(seen.reading.record).items(), key=lambda pair: pair[0] not in source)
     tolerances = [
         (f"{name} from {value:g}", value)
         for name, value in variables
